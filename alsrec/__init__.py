@@ -1,0 +1,1 @@
+"""Fast matrix-factorisation recommenders for scikit-learn."""

@@ -1,0 +1,1 @@
+"""The alternating loop, its objectives and its priors."""

@@ -1,0 +1,1 @@
+"""Matrices and id tables in, one checked sparse form out."""

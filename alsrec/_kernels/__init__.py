@@ -1,0 +1,1 @@
+"""Compiled loops, the choice of CPU level, and threads. This package knows only arrays."""

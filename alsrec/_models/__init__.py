@@ -1,0 +1,1 @@
+"""The estimators that take a users x items matrix, one to a file."""
