@@ -1,0 +1,210 @@
+"""Synthetic data with planted structure, for examples and tests.
+
+Ratings and interactions take time and memory in proportion to their entries, not to users x items.
+"""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.random import RandomState
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.utils import Bunch, check_random_state, check_scalar
+
+__all__ = ["make_interactions", "make_ratings"]
+
+
+def make_ratings(
+    n_users: int = 500,
+    n_items: int = 200,
+    *,
+    n_per_user: float = 40,
+    n_components: int = 5,
+    noise: float = 0.3,
+    stars: bool = True,
+    as_frame: bool = False,
+    return_truth: bool = False,
+    random_state: int | RandomState | None = None,
+) -> Any:
+    """Make ratings from a mean, biases, a low-rank signal and noise.
+
+    Which cells are rated does not depend on the ratings. Some users rate more than others, and
+    some items are rated more often.
+
+    Parameters
+    ----------
+    n_users : int, default=500
+        The number of rows. Each has at least one rating.
+    n_items : int, default=200
+        The number of columns.
+    n_per_user : float, default=40
+        The mean number of items drawn by a user. Repeats merge, so there are fewer ratings.
+    n_components : int, default=5
+        The rank of the signal, whose standard deviation is 0.8.
+    noise : float, default=0.3
+        The standard deviation of the noise.
+    stars : bool, default=True
+        Round to whole stars from 1 to 5.
+    as_frame : bool, default=False
+        Return a pandas table with columns ``user``, ``item``, ``rating`` and ``time``. The ids are
+        the matrix's indices, and ``time`` numbers the rows, which are in random order.
+    return_truth : bool, default=False
+        Also return the planted parameters.
+    random_state : int, RandomState instance or None, default=None
+        Pass an int for the same data each time.
+
+    Returns
+    -------
+    ratings : csr_array of shape (n_users, n_items), or DataFrame
+        The ratings, in float32.
+    truth : Bunch
+        Only with ``return_truth``: ``user_factors``, ``item_factors``, ``user_bias``,
+        ``item_bias`` and ``global_bias``.
+
+    Examples
+    --------
+    >>> from alsrec.datasets import make_ratings
+    >>> ratings = make_ratings(100, 50, random_state=0)
+    >>> ratings.shape, float(ratings.data.min()), float(ratings.data.max())
+    ((100, 50), 1.0, 5.0)
+    """
+    _check_sizes(n_users=n_users, n_items=n_items, n_components=n_components)
+    check_scalar(noise, "noise", Real, min_val=0)
+    rng = check_random_state(random_state)
+    users = _draw_users(n_users, n_per_user, rng)
+    items = rng.choice(n_items, users.size, p=_popularity(n_items, 0.5, rng))
+    ratings = _count(users, items, (n_users, n_items))
+
+    scale = (0.8**2 / n_components) ** 0.25
+    truth = Bunch(
+        user_factors=rng.normal(0, scale, (n_users, n_components)),
+        item_factors=rng.normal(0, scale, (n_items, n_components)),
+        user_bias=rng.normal(0, 0.3, n_users),
+        item_bias=rng.normal(0, 0.3, n_items),
+        global_bias=3.2,
+    )
+    users, items = ratings.nonzero()
+    values = truth.global_bias + truth.user_bias[users] + truth.item_bias[items]
+    for user_factor, item_factor in zip(truth.user_factors.T, truth.item_factors.T, strict=True):
+        values += user_factor[users] * item_factor[items]
+    values += rng.normal(0, noise, values.size)
+    ratings.data[:] = values.round().clip(1, 5) if stars else values
+    data = _as_frame(ratings, "rating", rng) if as_frame else ratings
+    return (data, truth) if return_truth else data
+
+
+def make_interactions(
+    n_users: int = 500,
+    n_items: int = 300,
+    *,
+    n_per_user: float = 30,
+    n_components: int = 10,
+    noise: float = 0.1,
+    as_frame: bool = False,
+    return_truth: bool = False,
+    random_state: int | RandomState | None = None,
+) -> Any:
+    """Make counts, such as plays or purchases, from users' tastes for topics.
+
+    Each item belongs to one topic and has a long-tailed popularity. Each user has two favourite
+    topics, which may coincide, and draws popular items from them.
+
+    Parameters
+    ----------
+    n_users : int, default=500
+        The number of rows. Each has at least one interaction.
+    n_items : int, default=300
+        The number of columns.
+    n_per_user : float, default=30
+        The mean sum of a user's counts.
+    n_components : int, default=10
+        The number of topics, at most ``n_items``.
+    noise : float, default=0.1
+        The share of draws that come from a random topic.
+    as_frame : bool, default=False
+        Return a pandas table with columns ``user``, ``item``, ``count`` and ``time``. The ids are
+        the matrix's indices, and ``time`` numbers the rows, which are in random order.
+    return_truth : bool, default=False
+        Also return the planted parameters.
+    random_state : int, RandomState instance or None, default=None
+        Pass an int for the same data each time.
+
+    Returns
+    -------
+    counts : csr_array of shape (n_users, n_items), or DataFrame
+        The counts, in float32.
+    truth : Bunch
+        Only with ``return_truth``: each item's ``topic``, and ``user_factors`` and
+        ``item_factors``, whose product is the chance that a user's draw is that item.
+
+    Examples
+    --------
+    >>> from alsrec.datasets import make_interactions
+    >>> list(make_interactions(as_frame=True, random_state=0).columns)
+    ['user', 'item', 'count', 'time']
+    """
+    _check_sizes(n_users=n_users, n_items=n_items)
+    check_scalar(n_components, "n_components", Integral, min_val=1, max_val=n_items)
+    check_scalar(noise, "noise", Real, min_val=0, max_val=1)
+    rng = check_random_state(random_state)
+    users = _draw_users(n_users, n_per_user, rng)
+    favourites = rng.randint(n_components, size=(n_users, 2))
+    drawn = favourites[users, rng.randint(2, size=users.size)]
+    strays = rng.random_sample(users.size) < noise
+    drawn[strays] = rng.randint(n_components, size=strays.sum())
+
+    topic = rng.permutation(n_items) % n_components
+    item_factors = np.zeros((n_items, n_components))
+    items = np.empty_like(users)
+    for current in range(n_components):
+        members, draws = np.flatnonzero(topic == current), np.flatnonzero(drawn == current)
+        item_factors[members, current] = _popularity(members.size, 0.8, rng)
+        items[draws] = rng.choice(members, draws.size, p=item_factors[members, current])
+
+    counts = _count(users, items, (n_users, n_items))
+    data = _as_frame(counts, "count", rng) if as_frame else counts
+    if not return_truth:
+        return data
+    user_factors = np.full((n_users, n_components), noise / n_components)
+    np.add.at(user_factors, (np.arange(n_users)[:, None], favourites), (1 - noise) / 2)
+    return data, Bunch(user_factors=user_factors, item_factors=item_factors, topic=topic)
+
+
+def _check_sizes(**sizes: int) -> None:
+    for name, size in sizes.items():
+        check_scalar(size, name, Integral, min_val=1)
+
+
+def _draw_users(n_users: int, n_per_user: float, rng: RandomState) -> NDArray:
+    """Return the user of each draw, with log-normal activity and one draw at least."""
+    check_scalar(n_per_user, "n_per_user", Real, min_val=1)
+    activity = rng.lognormal(0, 0.5, n_users)
+    lengths = 1 + rng.poisson((n_per_user - 1) * activity / activity.mean())
+    return np.repeat(np.arange(n_users), lengths)
+
+
+def _popularity(n_items: int, skew: float, rng: RandomState) -> NDArray:
+    """Return Zipf probabilities in random order."""
+    weights = (1.0 + rng.permutation(n_items)) ** -skew
+    return weights / weights.sum()
+
+
+def _count(users: NDArray, items: NDArray, shape: tuple[int, int]) -> sparse.csr_array:
+    # A sparse array keeps the index type that it is given, and some libraries take only int32.
+    cells = users.astype(np.int32), items.astype(np.int32)
+    return sparse.csr_array((np.ones(users.size, np.float32), cells), shape=shape)
+
+
+def _as_frame(matrix: sparse.csr_array, value: str, rng: RandomState) -> Any:
+    import pandas as pd
+
+    entries, order = matrix.tocoo(), rng.permutation(matrix.nnz)
+    return pd.DataFrame(
+        {
+            "user": entries.row[order].astype(np.int64),
+            "item": entries.col[order].astype(np.int64),
+            value: entries.data[order],
+            "time": np.arange(matrix.nnz),
+        }
+    )

@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+
+from alsrec.datasets import make_interactions, make_ratings
+
+
+def test_ratings_are_the_planted_model_plus_noise():
+    ratings, truth = make_ratings(noise=0.2, stars=False, return_truth=True, random_state=0)
+    signal = truth.user_factors @ truth.item_factors.T
+    full = signal + truth.global_bias + truth.user_bias[:, None] + truth.item_bias
+    assert np.std(ratings.data - full[ratings.nonzero()]) == pytest.approx(0.2, rel=0.03)
+    assert signal.std() == pytest.approx(0.8, rel=0.1)
+
+
+def test_stars_are_whole_numbers_from_one_to_five():
+    assert set(make_ratings(random_state=0).data) == {1, 2, 3, 4, 5}
+
+
+def test_counts_follow_the_planted_chances():
+    counts, truth = make_interactions(5, 20, n_per_user=50_000, return_truth=True, random_state=0)
+    shares = counts.toarray() / counts.sum(axis=1)[:, None]
+    np.testing.assert_allclose(shares, truth.user_factors @ truth.item_factors.T, atol=0.01)
+    np.testing.assert_array_equal(truth.topic, truth.item_factors.argmax(axis=1))
+
+
+@pytest.mark.parametrize("make", [make_ratings, make_interactions])
+def test_frame_holds_the_same_entries_as_the_matrix(make):
+    matrix, frame = make(random_state=1), make(as_frame=True, random_state=1)
+    assert len(frame) == matrix.nnz
+    assert frame["user"].nunique() == matrix.shape[0]
+    np.testing.assert_array_equal(matrix[frame["user"], frame["item"]], frame.iloc[:, 2])
+
+
+@pytest.mark.parametrize("make", [make_ratings, make_interactions])
+@pytest.mark.parametrize("name", ["n_users", "n_items", "n_per_user", "n_components", "noise"])
+def test_negative_sizes_are_refused(make, name):
+    with pytest.raises(ValueError, match=name):
+        make(**{name: -1})
