@@ -1,0 +1,244 @@
+"""Raw user and item ids, and their positions in a matrix.
+
+Ids are held in a plain form that does not depend on the table they came in: an int64 array where
+all are whole numbers that fit, and otherwise an array of Python strings or numbers.
+"""
+
+from itertools import repeat
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+
+from alsrec._data.growing import resized
+from alsrec._data.tables import Column, Table, as_column, is_missing, kind_of, refuse_missing
+
+
+class IdType(NamedTuple):
+    """The type in which ids came, so that they can go back in it."""
+
+    dtype: str = "object"
+    categorical: bool = False
+
+    def restore(self, ids: np.ndarray) -> np.ndarray:
+        """Plain ids in this dtype, unless that would change one of them."""
+        if self.dtype == "object" or ids.dtype == self.dtype:
+            return ids
+        exact = ids.astype(object)
+        try:
+            with np.errstate(over="ignore"):
+                restored = exact.astype(self.dtype)
+        except OverflowError:
+            return ids
+        return restored if (restored == exact).all() else ids
+
+
+class Ids(NamedTuple):
+    """A column of ids: row i holds ``distinct[codes[i]]``, and `distinct` is plain and sorted."""
+
+    codes: np.ndarray
+    distinct: np.ndarray
+    type: IdType
+    name: str
+
+    def take(self, rows: np.ndarray) -> "Ids":
+        """Those rows alone, without the ids that only other rows hold."""
+        codes = self.codes[rows]
+        used = np.bincount(codes, minlength=len(self.distinct)) > 0
+        return self._replace(codes=(used.cumsum() - 1)[codes], distinct=self.distinct[used])
+
+
+def read_ids(values: Any, name: str) -> Ids:
+    """Check and number a column of ids, or a single id. `name` is what errors call it."""
+    column = as_column([values] if isinstance(values, str | Real) else values, name)
+    try:
+        codes, found = _factorize(column, name)
+    except TypeError as error:
+        raise _not_ids(name, str(error)) from error
+    if found.dtype.kind in "OUT":
+        found, dtype = _check_objects(found.tolist(), codes, name)
+    else:
+        dtype = found.dtype
+    distinct = _plain_numbers(found, codes, name) if found.dtype != object else found
+    # The dataframe libraries have sorted already, which makes this one pass.
+    order = np.argsort(distinct, kind="stable")
+    if (order[1:] < order[:-1]).any():
+        codes, distinct = np.argsort(order)[codes], distinct[order]
+    categorical = isinstance(column, nw.Series) and column.dtype in (nw.Categorical, nw.Enum)
+    return Ids(codes, distinct, IdType(dtype.name, categorical), name)
+
+
+def read_id_column(table: Table, key: Any, argument: str) -> Ids:
+    """The ids in the column that `key`, the value of `argument`, names or numbers."""
+    position = table.position(key, argument)
+    return read_ids(table.column_at(position), table.describe(position))
+
+
+def _factorize(column: Column, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Codes and distinct values, in any order, by the hash table of the column's own library."""
+    if isinstance(column, nw.Series):
+        native, kind = column.to_native(), kind_of(column)
+        if kind == "pandas":
+            codes, found = native.factorize(sort=column.dtype == nw.String and native.dtype != "O")
+            refuse_missing(codes < 0, name, "ids")
+            return codes, np.asarray(found)
+        if column.null_count():
+            refuse_missing(column.is_null().to_numpy(), name, "ids")
+        if kind == "pyarrow":
+            encoded = native.cast(getattr(native.type, "value_type", native.type))
+            encoded = encoded.combine_chunks().dictionary_encode()
+            return encoded.indices.to_numpy(), encoded.dictionary.to_numpy(zero_copy_only=False)
+        if column.dtype in (nw.String, nw.Categorical, nw.Enum):
+            found = native.unique().cast(str).sort()
+            enum = nw.get_native_namespace(column).Enum(found)
+            return native.cast(enum).to_physical().to_numpy().astype(np.intp), found.to_numpy()
+        column = column.to_numpy()
+    if column.dtype.kind in "OUT":
+        positions: dict[Any, int] = {}
+        codes = [positions.setdefault(value, len(positions)) for value in column.tolist()]
+        return np.array(codes, dtype=np.intp), np.fromiter(positions, object, len(positions))
+    found, codes = np.unique(column, return_inverse=True)
+    return codes, found
+
+
+def _not_ids(name: str, found: str) -> TypeError:
+    return TypeError(
+        f"{name} cannot be used as ids ({found}): each id in this argument must be a string or a "
+        "number. Check that it is the right column, or convert it to strings."
+    )
+
+
+def _check_objects(found: list[Any], codes: np.ndarray, name: str) -> tuple[np.ndarray, np.dtype]:
+    """Python objects as an array of strings or of numbers, and the dtype to give them back in."""
+    types = set(map(type, found))
+    if types == {str} and all(map(str.strip, found)):
+        return np.array(found, dtype=object), np.dtype(object)
+    gaps = [not value.strip() if isinstance(value, str) else is_missing(value) for value in found]
+    refuse_missing(np.array(gaps, dtype=bool)[codes], name, "ids")
+    for kind in types:
+        if not issubclass(kind, str | Real) or kind is bool:
+            raise _not_ids(name, f"it holds {kind.__name__} objects")
+    texts = [str(value) for value in found if isinstance(value, str)]
+    if texts and len(texts) == len(found):
+        return np.array(texts, dtype=object), np.dtype(object)
+    if texts:
+        number = next(value for value in found if not isinstance(value, str))
+        raise TypeError(
+            f"{name} mixes text, such as {texts[0]!r}, with numbers, such as {number}, so that one "
+            "id may be there in both forms. Convert the column to strings."
+        )
+    floats = np.array([value for value in found if not isinstance(value, Integral)])
+    _refuse_rounded(floats, name)
+    numbers = _number_array([int(value) if value % 1 == 0 else float(value) for value in found])
+    if found and len(floats) == len(found):
+        return numbers, floats.dtype
+    return numbers, numbers.dtype if len(floats) or numbers.dtype != object else np.dtype("uint64")
+
+
+def _plain_numbers(found: np.ndarray, codes: np.ndarray, name: str) -> np.ndarray:
+    if found.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} must hold strings or real numbers.")
+    if found.dtype.kind not in "iuf":
+        raise _not_ids(name, f"it holds {found.dtype} values")
+    if found.dtype.kind == "f":
+        if np.isnan(found).any():
+            refuse_missing(np.isnan(found)[codes], name, "ids")
+        _refuse_rounded(found, name)
+        if (found % 1).any():
+            return _number_array([int(v) if v.is_integer() else v for v in found.tolist()])
+    if found.dtype == np.uint64:
+        return _number_array(found.tolist())
+    return found.astype(np.int64, copy=False)
+
+
+def _refuse_rounded(floats: np.ndarray, name: str) -> None:
+    if floats.size and np.abs(floats).max() >= 2.0 ** (np.finfo(floats.dtype).nmant + 1):
+        raise ValueError(
+            f"{name} holds ids as large as {np.abs(floats).max():.6g} as {floats.dtype}, which "
+            "cannot tell such ids apart. Read the column as strings or as integers "
+            '(dtype="Int64" in pandas).'
+        )
+
+
+def _number_array(numbers: list[Any]) -> np.ndarray:
+    fits = all(type(number) is int and -(2**63) <= number < 2**63 for number in numbers)
+    return np.array(numbers, dtype=np.int64 if fits else object)
+
+
+def holds_text(ids: np.ndarray) -> bool:
+    """Whether plain ids are strings."""
+    return len(ids) > 0 and isinstance(ids[0], str)
+
+
+class IdIndex:
+    """The position of each id of one side. Adding an id takes constant time, amortised.
+
+    Attributes
+    ----------
+    ids : ndarray
+        The plain ids, by position.
+    type : IdType
+    """
+
+    def __init__(self, ids: np.ndarray, id_type: IdType) -> None:
+        self.ids, self.type = ids, id_type
+        self._positions: dict[Any, int] | None = None
+
+    @classmethod
+    def in_order(cls, values: Any, name: str) -> "IdIndex":
+        """The index in which each id has the position that it has in `values`."""
+        ids = read_ids(values, name)
+        if len(ids.distinct) < len(ids.codes):
+            repeated = ids.distinct.item(np.bincount(ids.codes).argmax())
+            raise ValueError(f"{name} repeats the id {repeated!r}. Give each id one row.")
+        return cls(ids.distinct[ids.codes], ids.type)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.ids, self.type)
+
+    def find(self, ids: np.ndarray, name: str) -> np.ndarray:
+        """The position of each of these plain ids, or -1 where it is unknown."""
+        if len(ids) and len(self) and holds_text(ids) != holds_text(self.ids):
+            given, known = ("strings", "numbers")[:: 1 if holds_text(ids) else -1]
+            raise TypeError(
+                f"{name} holds {given}, such as {ids.item(0)!r}, but the known ids are {known}, "
+                f"such as {self.ids.item(0)!r}. Convert them to {known}."
+            )
+        if self._positions is None:  # Made late: a fit has no need of it.
+            self._positions = dict(zip(self.ids.tolist(), range(len(self)), strict=True))
+        return np.fromiter(map(self._positions.get, ids.tolist(), repeat(-1)), np.intp, len(ids))
+
+    def locate(self, ids: Ids) -> np.ndarray:
+        """The position of each row's id, or -1 where it is unknown."""
+        return self.find(ids.distinct, ids.name)[ids.codes]
+
+    def add(self, ids: Ids) -> np.ndarray:
+        """Append the ids that are unknown, and return the position of each row's id."""
+        positions = self.find(ids.distinct, ids.name)
+        unknown = positions < 0
+        if unknown.any():
+            new, size = ids.distinct[unknown], len(self)
+            positions[unknown] = range(size, size + len(new))
+            grown = resized(
+                self.ids.astype(np.result_type(self.ids, new), copy=False), size + len(new)
+            )
+            grown[size:] = new
+            self.ids = grown
+            assert self._positions is not None
+            self._positions.update(zip(new.tolist(), range(size, len(grown)), strict=True))
+        return positions[ids.codes]
+
+    def truncate(self, size: int) -> None:
+        """Forget the ids that were added since there were `size`."""
+        if self._positions is not None:
+            for added in self.ids[size:].tolist():
+                self._positions.pop(added, None)
+        self.ids = self.ids[:size]
+
+    def raw(self, positions: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """The ids at `positions`, in the dtype that they came in."""
+        return self.type.restore(self.ids[positions])
