@@ -1,6 +1,6 @@
 """Synthetic data with planted structure, for examples and tests.
 
-Ratings and interactions take time and memory in proportion to their entries, not to users x items.
+Each takes time and memory in proportion to its entries, not to users x items.
 """
 
 from numbers import Integral, Real
@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.random import RandomState
 from numpy.typing import NDArray
-from scipy import sparse
+from scipy import sparse, special
 from sklearn.utils import Bunch, check_random_state, check_scalar
 
-__all__ = ["make_interactions", "make_ratings"]
+__all__ = ["make_impressions", "make_interactions", "make_ratings"]
 
 
 def make_ratings(
@@ -169,6 +169,83 @@ def make_interactions(
     user_factors = np.full((n_users, n_components), noise / n_components)
     np.add.at(user_factors, (np.arange(n_users)[:, None], favourites), (1 - noise) / 2)
     return data, Bunch(user_factors=user_factors, item_factors=item_factors, topic=topic)
+
+
+def make_impressions(
+    n_users: int = 500,
+    n_items: int = 100,
+    *,
+    n_lists: int = 20,
+    n_positions: int = 10,
+    decay: float = 1.0,
+    shuffled: float = 0.2,
+    return_truth: bool = False,
+    random_state: int | RandomState | None = None,
+) -> Any:
+    """Make a log of lists shown to users, whose clicks depend on taste and on position.
+
+    Each list holds random items in a fixed house order, by item index, that has nothing to do
+    with taste. A user clicks on an item that is both examined and relevant.
+
+    Parameters
+    ----------
+    n_users : int, default=500
+        The number of users.
+    n_items : int, default=100
+        The number of items.
+    n_lists : int, default=20
+        The number of lists shown to each user.
+    n_positions : int, default=10
+        The length of each list, at most ``n_items``.
+    decay : float, default=1.0
+        Position ``p`` is examined with chance ``p ** -decay``.
+    shuffled : float, default=0.2
+        The share of lists that are shown in random order, as an experiment.
+    return_truth : bool, default=False
+        Also return the planted parameters.
+    random_state : int, RandomState instance or None, default=None
+        Pass an int for the same data each time.
+
+    Returns
+    -------
+    log : DataFrame
+        A pandas table with columns ``user``, ``item``, ``position`` (from 1) and ``clicked``.
+    truth : Bunch
+        Only with ``return_truth``: each position's ``examination``, and ``user_factors`` and
+        ``item_factors``, whose product is the log-odds that an item is relevant to a user.
+
+    Examples
+    --------
+    >>> from alsrec.datasets import make_impressions
+    >>> make_impressions(n_users=5, n_lists=2, n_positions=3).shape
+    (30, 4)
+    """
+    import pandas as pd
+
+    _check_sizes(n_users=n_users, n_items=n_items, n_lists=n_lists)
+    check_scalar(n_positions, "n_positions", Integral, min_val=1, max_val=n_items)
+    check_scalar(decay, "decay", Real, min_val=0)
+    check_scalar(shuffled, "shuffled", Real, min_val=0, max_val=1)
+    rng = check_random_state(random_state)
+    # Adding 0, 1, 2, ... to sorted draws makes them distinct.
+    draws = rng.randint(n_items - n_positions + 1, size=(n_users * n_lists, n_positions))
+    lists = np.sort(draws) + np.arange(n_positions)
+    chosen = rng.random_sample(len(lists)) < shuffled
+    orders = rng.random_sample(lists[chosen].shape).argsort()
+    lists[chosen] = np.take_along_axis(lists[chosen], orders, axis=1)
+
+    # The last factor is a constant that makes most items irrelevant.
+    truth = Bunch(
+        examination=np.arange(1.0, n_positions + 1) ** -decay,
+        user_factors=np.c_[rng.normal(0, 2, (n_users, 3)), np.full(n_users, -2)],
+        item_factors=np.c_[rng.normal(0, 1, (n_items, 3)), np.ones(n_items)],
+    )
+    users, items = np.repeat(np.arange(n_users), n_lists * n_positions), lists.ravel()
+    places = np.tile(np.arange(n_positions), len(lists))
+    relevance = special.expit(np.vecdot(truth.user_factors[users], truth.item_factors[items]))
+    clicked = rng.random_sample(users.size) < truth.examination[places] * relevance
+    log = pd.DataFrame({"user": users, "item": items, "position": places + 1, "clicked": clicked})
+    return (log, truth) if return_truth else log
 
 
 def _check_sizes(**sizes: int) -> None:

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
+from scipy.special import expit
 
-from alsrec.datasets import make_interactions, make_ratings
+from alsrec.datasets import make_impressions, make_interactions, make_ratings
 
 
 def test_ratings_are_the_planted_model_plus_noise():
@@ -36,3 +37,13 @@ def test_frame_holds_the_same_entries_as_the_matrix(make):
 def test_negative_sizes_are_refused(make, name):
     with pytest.raises(ValueError, match=name):
         make(**{name: -1})
+
+
+def test_clicks_are_examination_times_relevance_in_lists_without_repeats():
+    log, truth = make_impressions(3000, n_positions=4, return_truth=True, random_state=0)
+    relevance = expit(truth.user_factors @ truth.item_factors.T)[log.user, log.item]
+    sums = log.assign(relevance=relevance).groupby("position").sum()
+    np.testing.assert_allclose(sums.clicked / sums.relevance, truth.examination, rtol=0.04)
+    lists = log.item.to_numpy().reshape(-1, 4)
+    assert (np.diff(np.sort(lists)) > 0).all()
+    assert (np.diff(lists) < 0).any(axis=1).mean() == pytest.approx(0.2 * 23 / 24, abs=0.01)

@@ -1,0 +1,5 @@
+"""Splitters, scorers and evaluation beside a baseline."""
+
+from alsrec.model_selection._table_splits import LeaveLastOut, TimeSplit, UserKFold
+
+__all__ = ["LeaveLastOut", "TimeSplit", "UserKFold"]

@@ -1,0 +1,215 @@
+"""scikit-learn splitters for tables of events."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.random import RandomState
+from numpy.typing import NDArray
+from sklearn.model_selection import BaseCrossValidator
+from sklearn.utils import check_random_state, check_scalar
+
+from alsrec._data.ids import read_id_column
+from alsrec._data.tables import Table, read_times
+
+
+def deal(users: NDArray, n_splits: int, rng: RandomState) -> NDArray:
+    """Deal each user's entries evenly into folds, at random. A user's only entry gets fold -1."""
+    shuffled = rng.permutation(users.size)
+    order = shuffled[np.argsort(users[shuffled], kind="stable")]
+    order = order[np.bincount(users)[users[order]] > 1]
+    if order.size < n_splits:
+        raise ValueError(
+            f"Cannot make {n_splits} folds: only {order.size} entries belong to users who have "
+            "more than one item."
+        )
+    folds = np.full(users.size, -1)
+    folds[order] = np.arange(order.size) % n_splits
+    return folds
+
+
+class _TableSplitter(BaseCrossValidator):
+    n_splits = 1
+
+    def _test_masks(self, table: Table) -> Iterator[NDArray[np.bool_]]:
+        raise NotImplementedError
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[NDArray, NDArray]]:
+        """Yield the row numbers of each training and test set.
+
+        Parameters
+        ----------
+        X : table
+            A pandas, polars or Arrow table, or an array, with a row for each event.
+        y, groups : ignored
+            Accepted for scikit-learn.
+
+        Yields
+        ------
+        train, test : ndarray
+            Ascending row numbers.
+        """
+        table = Table(X)
+        if not table.n_rows:
+            raise ValueError("X has no rows to split.")
+        for held in self._test_masks(table):
+            yield np.flatnonzero(~held), np.flatnonzero(held)
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """Return the number of splits. The arguments are ignored."""
+        return self.n_splits
+
+
+class UserKFold(_TableSplitter):
+    """K-fold that deals each user's items evenly into the folds, at random.
+
+    Every test user is also in the training set, so a user with one item is never tested. Rows that
+    repeat a user-item pair stay together, so no test pair has been trained on.
+
+    Parameters
+    ----------
+    n_splits : int, default=5
+        The number of folds, at least 2.
+    user, item : str or int, default=0, 1
+        The names or positions of the id columns.
+    random_state : int, RandomState instance or None, default=None
+        Pass an int for the same folds each time, whatever the order of the rows.
+
+    Examples
+    --------
+    >>> from alsrec.model_selection import UserKFold
+    >>> rows = [["ann", "tea"], ["ann", "jam"], ["bob", "tea"], ["bob", "ham"], ["cy", "jam"]]
+    >>> [(len(train), len(test)) for train, test in UserKFold(2).split(rows)]
+    [(3, 2), (3, 2)]
+    """
+
+    def __init__(
+        self,
+        n_splits: int = 5,
+        *,
+        user: Any = 0,
+        item: Any = 1,
+        random_state: int | RandomState | None = None,
+    ) -> None:
+        self.n_splits = check_scalar(n_splits, "n_splits", Integral, min_val=2)
+        self.user, self.item, self.random_state = user, item, random_state
+
+    def _test_masks(self, table: Table) -> Iterator[NDArray[np.bool_]]:
+        users = read_id_column(table, self.user, "user").codes.astype(np.int64)
+        items = read_id_column(table, self.item, "item")
+        n_items = len(items.distinct)
+        pairs, pair_of_row = np.unique(users * n_items + items.codes, return_inverse=True)
+        rng = check_random_state(self.random_state)
+        folds = deal(pairs // n_items, self.n_splits, rng)[pair_of_row]
+        return (folds == fold for fold in range(self.n_splits))
+
+
+class LeaveLastOut(_TableSplitter):
+    """One split that tests on each user's last `n` rows.
+
+    A user with `n` rows or fewer is only trained on. Of rows with the same time, the later in the
+    table counts as later. One user's test rows may precede another's training rows: to keep the
+    future out of training altogether, use :class:`TimeSplit`.
+
+    Parameters
+    ----------
+    n : int, default=1
+        How many rows to hold out for each user.
+    time : str or int
+        The name or position of a column of dates, times or numbers.
+    user : str or int, default=0
+        The name or position of the column of user ids.
+
+    Examples
+    --------
+    >>> from alsrec.model_selection import LeaveLastOut
+    >>> rows = [["ann", "tea", 9], ["ann", "jam", 4], ["bob", "tea", 1]]
+    >>> next(LeaveLastOut(time=2).split(rows))
+    (array([1, 2]), array([0]))
+    """
+
+    def __init__(self, n: int = 1, *, time: Any, user: Any = 0) -> None:
+        self.n = check_scalar(n, "n", Integral, min_val=1)
+        self.time, self.user = time, user
+
+    def _test_masks(self, table: Table) -> Iterator[NDArray[np.bool_]]:
+        users = read_id_column(table, self.user, "user").codes
+        order = np.lexsort((read_times(table.column(self.time, "time"), "time"), users))
+        lengths, owners = np.bincount(users), users[order]
+        from_end = lengths.cumsum()[owners] - np.arange(order.size)
+        held = np.empty(order.size, dtype=bool)
+        held[order] = (from_end <= self.n) & (lengths[owners] > self.n)
+        if not held.any():
+            raise ValueError(f"No user has more than n={self.n} rows, so none can be held out.")
+        yield held
+
+
+class TimeSplit(_TableSplitter):
+    """One split that trains on the rows before a cut in time, and tests on the rest.
+
+    Rows with the same time stay together. As in real use, the test set may hold new users and
+    items.
+
+    Parameters
+    ----------
+    time : str or int
+        The name or position of a column of dates, times or numbers.
+    cutoff : number, date, datetime or ISO 8601 str, default=None
+        The first moment of the test set. It needs a time zone just if the column has one.
+    test_size : float, default=0.2
+        Without a ``cutoff``, cut where the test set comes closest to this share of the rows.
+
+    Examples
+    --------
+    >>> from alsrec.model_selection import TimeSplit
+    >>> rows = [["ann", "tea", 9], ["ann", "jam", 4], ["bob", "tea", 5]]
+    >>> next(TimeSplit(time=2, cutoff=5).split(rows))
+    (array([1]), array([0, 2]))
+    """
+
+    def __init__(self, *, time: Any, cutoff: Any = None, test_size: float = 0.2) -> None:
+        self.time, self.cutoff, self.test_size = time, cutoff, check_share(test_size)
+
+    def _test_masks(self, table: Table) -> Iterator[NDArray[np.bool_]]:
+        column = table.column(self.time, "time")
+        times = read_times(column, "time")
+        if self.cutoff is not None:
+            held = times >= _read_cutoff(self.cutoff, times, column[0])
+            if held.all() or not held.any():
+                raise ValueError(
+                    f"cutoff={self.cutoff!r} leaves no rows on one side: the times run from "
+                    f"{times.min()} to {times.max()}."
+                )
+        else:
+            moments, counts = np.unique(times, return_counts=True)
+            if moments.size < 2:
+                raise ValueError(f"Every row has the time {times[0]}, so there is nowhere to cut.")
+            later = 1 - counts.cumsum()[:-1] / times.size
+            held = times > moments[np.abs(later - self.test_size).argmin()]
+        yield held
+
+
+def check_share(test_size: float) -> float:
+    return check_scalar(
+        test_size, "test_size", Real, min_val=0, max_val=1, include_boundaries="neither"
+    )
+
+
+def _read_cutoff(cutoff: Any, times: NDArray, example: Any) -> Any:
+    """`cutoff` in the form of `times`, of which `example` is one as it was given."""
+    if isinstance(cutoff, Real) == (times.dtype.kind == "M"):
+        raise TypeError(
+            f"cutoff={cutoff!r} cannot be compared with times such as {example}. Both must be "
+            "numbers, or both dates."
+        )
+    if isinstance(cutoff, Real):
+        return cutoff
+    moment = datetime.fromisoformat(cutoff) if isinstance(cutoff, str) else cutoff
+    if (getattr(moment, "tzinfo", None) is None) != (getattr(example, "tzinfo", None) is None):
+        raise ValueError(
+            f"Only one of cutoff={cutoff!r} and times such as {example} has a time zone. "
+            "Give one to both, or to neither."
+        )
+    return read_times(np.array([moment]), "cutoff")[0]
