@@ -35,8 +35,9 @@ endif
 
 # Kernels whose speed depends on the vector width are built once per level.
 vector_kernels = [
+  '_rows',
 ]
-plain_kernels = ['_cpu']
+plain_kernels = ['_cpu', '_dense', '_sparse']
 
 modules = {}
 foreach kernel : plain_kernels

@@ -12,7 +12,7 @@ from threadpoolctl import ThreadpoolController
 from alsrec._kernels import _cpu
 
 #: Multiply-adds that one thread may do between two looks at Ctrl-C: a fraction of a second.
-_BATCH_WORK = 2e9
+BATCH_WORK = 2e9
 
 _forked = False
 
@@ -42,7 +42,7 @@ def batches(n_rows: int, work_per_row: float, n_threads: int, step: int = 1) -> 
 
     Every batch but the last holds a multiple of `step` rows.
     """
-    size = n_threads * step * max(1, int(_BATCH_WORK / max(work_per_row * step, 1)))
+    size = n_threads * step * max(1, int(BATCH_WORK / max(work_per_row * step, 1)))
     for start in range(0, n_rows, size):
         yield slice(start, min(start + size, n_rows))
 

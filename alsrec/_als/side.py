@@ -1,0 +1,86 @@
+"""What a model has learned about its users, or about its items."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+
+USERS, ITEMS = 0, 1
+
+
+@dataclass
+class Rows:
+    """The arrays with a row for each user or item. In those of width 1 + k, the bias is first."""
+
+    #: (n, k) and (n,). Models without biases hold zeros.
+    factors: np.ndarray
+    bias: np.ndarray
+    #: (n,): the row's weight in its side's Gram matrix. It is 0 for a row with no entries.
+    weight: np.ndarray
+    #: (n, 1 + k): posterior variances, in a variational model.
+    variances: np.ndarray | None = None
+    #: (n, 1 + k): what the row's side features predict, if there are any.
+    means: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.bias)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The arrays that are present, by name."""
+        named = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: array for name, array in named.items() if array is not None}
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        return type(self)(**{name: array[rows] for name, array in self.arrays().items()})
+
+
+@dataclass(frozen=True)
+class Prior:
+    """Where a side's rows are drawn to, and how hard. Vectors are float64 of length 1 + k.
+
+    A row's mean is ``mean + activity * slope + features @ coefficients``, where its activity is
+    the logarithm of one plus its number of entries, counted as at least `fewest`.
+    """
+
+    precision: np.ndarray
+    mean: np.ndarray
+    slope: np.ndarray | None = None
+    fewest: float = 0.0
+    #: (1 + n_features, 1 + k), with an intercept first.
+    coefficients: np.ndarray | None = None
+    #: The total weight of the other side's rows, empty ones too: a row's share of all cells.
+    cells: float = 0.0
+    #: In a variational model, the noise variance. Over `precision`, it gives the prior variances.
+    noise: float = 0.0
+
+    @classmethod
+    def standard(cls, k: int) -> Self:
+        """The prior of a plain L2 penalty."""
+        return cls(np.ones(1 + k), np.zeros(1 + k))
+
+    def activity(self, counts: np.ndarray) -> np.ndarray:
+        return np.log1p(np.maximum(counts, self.fewest))
+
+    def rotated(self, matrix: np.ndarray) -> Self:
+        """The same means, for factors that were multiplied by `matrix`."""
+        turned: dict[str, Any] = {}
+        for name in ("mean", "slope", "coefficients"):
+            if (vectors := getattr(self, name)) is not None:
+                turned[name] = rotate_after_bias(vectors, matrix)
+        return replace(self, **turned)
+
+
+def rotate_after_bias(vectors: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    rotated = vectors.copy()
+    rotated[..., 1:] = vectors[..., 1:] @ matrix.astype(vectors.dtype)
+    return rotated
+
+
+@dataclass
+class Side:
+    """All users or all items of a fitted model."""
+
+    rows: Rows
+    prior: Prior
+    #: (k, k) float64: the sum of weight * outer(factors, factors). Replace it; never edit it.
+    gram: np.ndarray

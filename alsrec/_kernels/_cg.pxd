@@ -1,0 +1,128 @@
+# Preconditioned conjugate gradients for the row problem of _row.pxd.
+
+from cython cimport floating
+
+from ._row cimport LINE, Row
+from ._vectors cimport dot, prefetch
+
+cdef enum:
+    AHEAD = 12  # entries between a prefetch and its use
+    CACHED = 400_000  # bytes of factors that stay in a core's cache between two passes
+
+
+cdef inline void sum_entries(
+    const Row* row, const floating* restrict v, floating* restrict out, bint residual, int width
+) noexcept nogil:
+    """Add sum_j w_j (v.y_j) y_j to `out`, less sum_j c_j p_j y_j for a `residual`.
+
+    Four entries at a time share each load of `v` and `out`, and hide each other's latency.
+    """
+    cdef const floating* fixed = <const floating*> row.fixed
+    cdef const floating* w = <floating*> row.w
+    cdef const floating* c = <floating*> row.c
+    cdef const floating* p = <floating*> row.p
+    cdef floating* scores = <floating*> row.scores
+    cdef const floating* y[4]
+    cdef floating s[4]
+    cdef floating s0, s1, s2, s3, total = 0
+    cdef Py_ssize_t block, j, f, i, last = row.n - 1
+    # A row's first pass also fetches the start of the next row.
+    cdef Py_ssize_t horizon = row.n_ahead if residual else 0
+    if row.n * width * sizeof(floating) > CACHED:
+        horizon = row.n_ahead
+
+    for block in range((row.n + 3) // 4):
+        j = 4 * block
+        if j + AHEAD + 4 <= horizon:
+            for i in range(4):
+                for f in range(min(width * sizeof(floating) // LINE, 8)):
+                    prefetch(<char*> (fixed + <Py_ssize_t> row.columns[j + AHEAD + i] * width) + f * LINE)
+        for i in range(4):  # Past the last entry, w and c are zero.
+            y[i] = fixed + <Py_ssize_t> row.columns[min(j + i, last)] * width
+        s0 = s1 = s2 = s3 = 0
+        for f in range(width):
+            s0 += y[0][f] * v[f]
+            s1 += y[1][f] * v[f]
+            s2 += y[2][f] * v[f]
+            s3 += y[3][f] * v[f]
+        s[0], s[1], s[2], s[3] = s0, s1, s2, s3
+        for i in range(4):
+            s[i] += v[-1]
+            if residual:
+                scores[j + i] = s[i]
+                s[i] = w[j + i] * s[i] - c[j + i] * p[j + i]
+            else:
+                s[i] *= w[j + i]
+            total += s[i]
+        for f in range(width):
+            out[f] += s[0] * y[0][f] + s[1] * y[1][f] + s[2] * y[2][f] + s[3] * y[3][f]
+    if row.first:
+        out[-1] += total
+
+
+cdef inline void multiply(
+    const Row* row, const floating* restrict v, floating* restrict out, bint residual
+) noexcept nogil:
+    """out = A v, or A v - b for a `residual`, which also leaves v.y_j in the row's scores."""
+    cdef const floating* d = <floating*> row.d
+    cdef const floating* h = <floating*> row.h
+    cdef int f, lane = LINE // sizeof(floating), lines = row.width // lane
+    for f in range(-lane, lines * lane):
+        out[f] = d[f] * v[f] - (h[f] if residual else 0)
+    # Given a constant width, the compiler unrolls the loops and keeps vectors in registers.
+    if lines == 1:
+        sum_entries(row, v, out, residual, lane)
+    elif lines == 2:
+        sum_entries(row, v, out, residual, 2 * lane)
+    elif lines == 4:
+        sum_entries(row, v, out, residual, 4 * lane)
+    elif lines == 8:
+        sum_entries(row, v, out, residual, 8 * lane)
+    else:
+        sum_entries(row, v, out, residual, lines * lane)
+
+
+cdef inline bint conjugate_gradients(
+    const Row* row, floating* gradient, int max_steps, floating tolerance, floating relaxation,
+    double* loss,
+) noexcept nogil:
+    """Move x towards the solution, given `gradient` = A x - b, and lower `loss` to match.
+
+    Return whether the gradient fell below `tolerance`, relative to the size of the problem. Each
+    step is stretched by `relaxation`: any value between 0 and 2 lowers the loss.
+    """
+    cdef int lane = LINE // sizeof(floating)
+    cdef int size = (row.width // lane + 1) * lane
+    cdef floating* x = <floating*> row.x - lane
+    cdef floating* g = gradient - lane
+    cdef floating* inverse = <floating*> row.diagonal - lane
+    cdef floating* direction = g + size
+    cdef floating* product = direction + size
+    cdef floating error = 0, scale = 0, previous, curvature, length, turn
+    cdef int f, _step
+
+    for f in range(size):
+        scale += inverse[f] * x[f] * x[f]
+        inverse[f] = 1 / inverse[f] if inverse[f] > 0 else 0
+        direction[f] = inverse[f] * g[f]
+        error += direction[f] * g[f]
+    scale = tolerance * tolerance * (scale + error)
+
+    for _step in range(max_steps):
+        if error <= scale:
+            break
+        multiply(row, direction + lane, product + lane, False)
+        curvature = dot(direction, product, size)
+        if not curvature > 0:
+            break
+        length = error / curvature
+        loss[0] -= relaxation * (2 - relaxation) * length * error
+        previous, error = error, 0
+        for f in range(size):
+            x[f] -= relaxation * length * direction[f]
+            g[f] -= length * product[f]
+            error += inverse[f] * g[f] * g[f]
+        turn = error / previous
+        for f in range(size):
+            direction[f] = inverse[f] * g[f] + turn * direction[f]
+    return error <= scale

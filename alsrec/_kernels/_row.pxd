@@ -1,0 +1,38 @@
+# The problem that every ALS variant solves for each row. With y_j the fixed side's factors at the
+# row's n entries, find the x that minimises
+#
+#     sum_j [c_j (p_j - x.y_j)^2 - (c_j - w_j) (x.y_j)^2] + x' diag(d) x - 2 h.x,
+#
+# which is to solve A x = b, or written out,
+#
+#     (diag(d) + sum_j w_j y_j y_j') x = sum_j c_j p_j y_j + h.
+#
+# A row's bias is one more unknown, x[-1], and every y_j counts as having y_j[-1] = 1. So each vector
+# here starts one cache line before its pointer, and runs on in zeros to a whole number of lines.
+
+from libc.stdint cimport int32_t
+
+cdef enum:
+    LINE = 64  # bytes
+
+cdef struct Row:
+    Py_ssize_t n  # entries
+    Py_ssize_t n_ahead  # entries from this row's first to the matrix's last: how far to prefetch
+    const int32_t* columns
+    const void* fixed  # the other side's factors, `width` apart
+    int first  # the first unknown: -1 with a bias, else 0
+    int k
+    int width  # k, padded to whole cache lines
+    # Cython has no fused structs, so functions cast these to their own float type.
+    void* c  # one per entry
+    void* p
+    void* w
+    void* background  # c - w, kept apart because the difference rounds away where c is huge
+    void* scores  # x.y_j
+    void* x  # vectors
+    void* d
+    void* h
+    void* mean  # of the prior
+    void* diagonal  # of A, or an estimate of it
+    void* work  # room for three more vectors
+    void* matrices  # room for the direct solver

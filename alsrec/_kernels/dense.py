@@ -1,0 +1,69 @@
+"""Factor matrices as the kernels want them, and parallel products of those."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from alsrec._kernels import _dense
+from alsrec._kernels.threads import BATCH_WORK, batches, serial_blas
+
+_LINE = 64  # bytes
+_BLOCK = 512  # rows to a BLAS call
+
+
+def aligned(n_rows: int, k: int, dtype: DTypeLike) -> np.ndarray:
+    """Zeros for `k` factors a row, each row padded to whole cache lines and starting on one."""
+    row_bytes = -(-k * np.dtype(dtype).itemsize // _LINE) * _LINE
+    buffer = np.zeros(n_rows * row_bytes + _LINE, np.uint8)
+    start = -buffer.ctypes.data % _LINE
+    return buffer[start : start + n_rows * row_bytes].reshape(n_rows, row_bytes).view(dtype)
+
+
+def aligned_copy(factors: np.ndarray) -> np.ndarray:
+    padded = aligned(len(factors), factors.shape[1], factors.dtype)
+    padded[:, : factors.shape[1]] = factors
+    return padded
+
+
+def gram(rows: np.ndarray, weights: np.ndarray | None, n_threads: int) -> np.ndarray:
+    """``rows' diag(weights) rows`` in float64, summed in an order that no thread count changes."""
+    n_rows, width = rows.shape
+    n_chunks = int(np.clip(min(n_rows // _BLOCK, 2**23 // width**2), 1, 64))
+    chunk = max(min(-(-n_rows // n_chunks), int(BATCH_WORK / width**2)), _BLOCK)
+    totals = np.zeros((n_chunks, width, width))
+    with serial_blas:
+        for start in range(0, n_rows, chunk * n_chunks):
+            batch = slice(start, start + chunk * n_chunks)
+            part = None if weights is None else weights[batch]
+            _dense.add_grams(rows[batch], part, chunk, totals, min(n_threads, n_chunks))
+    upper = totals.sum(axis=0)
+    return upper + np.triu(upper, 1).T
+
+
+def multiply_in_place(rows: np.ndarray, matrix: np.ndarray, n_threads: int) -> None:
+    """``rows[:, :k] @= matrix``, for a k x k matrix and rows from `aligned`."""
+    n_rows, width = rows.shape
+    padded = np.zeros((width, width), rows.dtype)
+    padded[: len(matrix), : len(matrix)] = matrix
+    n_threads = min(n_threads, n_rows // _BLOCK + 1)
+    with serial_blas:
+        for batch in batches(n_rows, width**2 / 4, n_threads, _BLOCK):
+            _dense.multiply_in_place(rows[batch], padded, n_threads)
+
+
+def moments(
+    factors: np.ndarray,
+    bias: np.ndarray,
+    variances: np.ndarray,
+    means: np.ndarray | None,
+    activity: np.ndarray,
+    weight: np.ndarray,
+    n_threads: int,
+) -> np.ndarray:
+    """Column sums of z, activity * z, z^2, variances and their logarithms, as (5, 1 + k).
+
+    z is ``[bias, factors] - means``, and only rows with a non-zero `weight` count.
+    """
+    totals = np.zeros((min(len(bias) // _BLOCK + 1, 64), 5, variances.shape[1]))
+    n_threads = min(n_threads, len(totals))
+    _dense.add_moments(factors, bias, variances, means, activity, weight, totals, n_threads)
+    return totals.sum(axis=0)

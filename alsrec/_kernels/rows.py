@@ -1,0 +1,144 @@
+"""Solve the row problem, which _row.pxd states, for every row of a sparse matrix."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+import numpy as np
+
+from alsrec._kernels import sparse
+from alsrec._kernels._levels import load_kernel
+from alsrec._kernels.threads import BATCH_WORK, serial_blas
+
+if TYPE_CHECKING:
+    from alsrec._kernels import _rows
+else:
+    _rows = load_kernel("_rows")
+
+_TASKS_PER_THREAD = 32
+_SMALLEST_TASK = 3e5  # multiply-adds
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The weighted squares of an objective, as compressed sparse rows.
+
+    An entry's weight is ``shift + scale * confidence``, so that the caller's own array can serve
+    without a copy. `confidence` and `targets` are None where they would hold only ones.
+    """
+
+    indptr: np.ndarray
+    indices: np.ndarray
+    n_columns: int
+    confidence: np.ndarray | None
+    targets: np.ndarray | None
+    shift: float = 0.0
+    scale: float = 1.0
+
+    def transpose(self, n_threads: int) -> Self:
+        indptr, indices, confidence, targets = sparse.transpose(
+            self.indptr, self.indices, self.n_columns, self.confidence, self.targets, n_threads
+        )
+        n_rows = len(self.indptr) - 1
+        return type(self)(indptr, indices, n_rows, confidence, targets, self.shift, self.scale)
+
+    def cover(self, column_weight: np.ndarray, n_threads: int) -> np.ndarray:
+        """The sum of `column_weight` over each row's entries."""
+        return sparse.sum_rows(self.indptr, column_weight[self.indices], n_threads)
+
+    def totals(self, n_threads: int) -> np.ndarray:
+        """The sum of each row's weights."""
+        counts = np.diff(self.indptr)
+        if self.confidence is None:
+            return (self.shift + self.scale) * counts
+        sums = sparse.sum_rows(self.indptr, self.confidence, n_threads)
+        return self.shift * counts + self.scale * sums
+
+
+@dataclass(frozen=True)
+class RowProblem:
+    """What a model supplies, besides its `Terms`, to solve n rows against m fixed ones.
+
+    Arrays are contiguous and of one dtype. In those of width 1 + k, the bias comes first.
+    """
+
+    #: (m, k), from `dense.aligned`.
+    fixed: np.ndarray
+    #: (1 + k,): the typical squares of a fixed row, which precondition CG.
+    spread: np.ndarray
+    #: (n,), (1 + k,) and (1 + k,): row i pays reg[i] * precision * (x - mean)^2.
+    reg: np.ndarray
+    precision: np.ndarray
+    mean: np.ndarray
+    #: (n,), (1 + k,) and (n, 1 + k): row i adds activity[i] * slope and means[i] to that mean.
+    activity: np.ndarray | None = None
+    slope: np.ndarray | None = None
+    means: np.ndarray | None = None
+    #: A number and (m,), both taken off the targets.
+    offset: float = 0.0
+    fixed_bias: np.ndarray | None = None
+    #: (n,) and (m,): an empty cell is a target of zero with weight[i] * fixed_weight[j]. The Gram
+    #: matrix of `fixed` under `fixed_weight` must be diagonal, with these (k,) eigenvalues.
+    weight: np.ndarray | None = None
+    fixed_weight: np.ndarray | None = None
+    eigenvalues: np.ndarray | None = None
+    #: (m, 1 + k): how uncertain the fixed rows are. The solved rows' own variances are then
+    #: `noise` over the diagonal of their systems.
+    fixed_variances: np.ndarray | None = None
+    noise: float = 0.0
+
+    def for_rows(self, rows: slice) -> Self:
+        """The same problem for a range of the rows."""
+        by_row = {name: getattr(self, name) for name in ("reg", "activity", "means", "weight")}
+        return replace(self, **{n: array[rows] for n, array in by_row.items() if array is not None})
+
+
+class Solver(NamedTuple):
+    """How to solve each row. The default is a Cholesky factorisation."""
+
+    #: The most CG steps, from the row's present value.
+    steps: int = 0
+    #: The relative residual at which CG stops.
+    tolerance: float = 0.0
+    #: How far to go, where 1 is all the way to CG's answer. Below 2, the loss still falls.
+    relaxation: float = 1.0
+    #: Whether a row that CG leaves above `tolerance` is solved directly.
+    exact: bool = True
+
+
+def solve_rows(
+    terms: Terms,
+    problem: RowProblem,
+    solver: Solver,
+    factors: np.ndarray,
+    bias: np.ndarray | None,
+    variances: np.ndarray | None,
+    n_threads: int,
+) -> np.ndarray:
+    """Update `factors`, `bias` and `variances` in place. Return each row's (misfit, penalty)."""
+    losses = np.empty((len(factors), 2))
+    with serial_blas:
+        for ranges in _batches(terms.indptr, factors.shape[1], solver, n_threads):
+            threads = min(n_threads, len(ranges))
+            _rows.solve_rows(
+                terms, problem, solver, factors, bias, variances, losses, ranges, threads
+            )
+    return losses
+
+
+def _batches(indptr: np.ndarray, k: int, solver: Solver, n_threads: int) -> Iterator[np.ndarray]:
+    """Ranges of rows of about equal work, in batches between which Python can see Ctrl-C."""
+    n_rows, n_entries = len(indptr) - 1, int(indptr[-1])
+    per_entry = k * (k if solver.exact else 10 * solver.steps)
+    work = float(n_entries + 4 * n_rows) * per_entry
+    n_batches = int(work / (BATCH_WORK * n_threads)) + 1
+    n_tasks = int(min(n_batches * n_threads * _TASKS_PER_THREAD, work / _SMALLEST_TASK, n_rows))
+    if n_tasks <= 1:
+        if n_rows:
+            yield np.array([[0, n_rows]])
+        return
+    bounds = np.union1d(sparse.even_bounds(indptr, n_tasks), np.arange(0, n_rows, 4096))
+    ranges = np.column_stack([bounds[:-1], bounds[1:]])
+    # A very long row goes first, so that the other threads have work while it lasts.
+    ranges = ranges[np.argsort(-np.diff(indptr[bounds]), kind="stable")]
+    yield from np.array_split(ranges, min(n_batches, len(ranges)))
