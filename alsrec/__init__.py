@@ -1,1 +1,14 @@
 """Fast matrix-factorisation recommenders for scikit-learn."""
+
+from importlib.metadata import version as _version
+
+from alsrec._models.explicit import ExplicitALS
+from alsrec._models.implicit import ImplicitALS
+from alsrec._versions import show_versions
+
+__version__ = _version("alsrec")
+__all__ = [
+    "ExplicitALS",
+    "ImplicitALS",
+    "show_versions",
+]

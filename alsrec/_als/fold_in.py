@@ -8,9 +8,9 @@ from alsrec._als.alternation import exact_solver
 from alsrec._als.basis import principal_axes
 from alsrec._als.interactions import LocalRowSet
 from alsrec._als.objective import Objective
-from alsrec._als.side import USERS, Prior, Rows, Side, rotate_after_bias
+from alsrec._als.side import Rows, Side, rotate_after_bias
 from alsrec._kernels import dense
-from alsrec._kernels.rows import RowProblem, Solver, Terms
+from alsrec._kernels.rows import Solver, Terms
 from alsrec._kernels.threads import serial_blas
 
 

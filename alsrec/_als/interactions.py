@@ -18,9 +18,7 @@ class RowSet(RowSums, Protocol):
 
     counts: np.ndarray
 
-    def solve(
-        self, problem: RowProblem, solver: Solver, rows: Rows, n_threads: int
-    ) -> np.ndarray:
+    def solve(self, problem: RowProblem, solver: Solver, rows: Rows, n_threads: int) -> np.ndarray:
         """Update `rows` in place, and return the total (misfit, penalty)."""
 
 
@@ -36,9 +34,7 @@ class Interactions(Protocol):
     def median(self) -> float:
         """The median of the absolute values."""
 
-    def weigh(
-        self, to_terms: Callable[[Entries], Terms], n_threads: int
-    ) -> tuple[RowSet, RowSet]:
+    def weigh(self, to_terms: Callable[[Entries], Terms], n_threads: int) -> tuple[RowSet, RowSet]:
         """The terms by user and by item. `to_terms` works entry by entry."""
 
 
@@ -55,9 +51,7 @@ class LocalRowSet:
     def cover(self, column_weight: np.ndarray, n_threads: int) -> np.ndarray:
         return self.terms.cover(column_weight, n_threads)
 
-    def solve(
-        self, problem: RowProblem, solver: Solver, rows: Rows, n_threads: int
-    ) -> np.ndarray:
+    def solve(self, problem: RowProblem, solver: Solver, rows: Rows, n_threads: int) -> np.ndarray:
         bias = None if problem.fixed_bias is None else rows.bias
         losses = solve_rows(
             self.terms, problem, solver, rows.factors, bias, rows.variances, n_threads
@@ -86,8 +80,6 @@ class LocalInteractions:
     def median(self) -> float:
         return float(np.median(np.abs(self.entries.values), overwrite_input=True))
 
-    def weigh(
-        self, to_terms: Callable[[Entries], Terms], n_threads: int
-    ) -> tuple[RowSet, RowSet]:
+    def weigh(self, to_terms: Callable[[Entries], Terms], n_threads: int) -> tuple[RowSet, RowSet]:
         terms = to_terms(self.entries)
         return LocalRowSet(terms), LocalRowSet(terms.transpose(n_threads))

@@ -119,12 +119,20 @@ class VariationalAlternation(Alternation):
         assert fixed.variances is not None
         assert activity is not None
         self._sums = dense.moments(
-            rows.factors, rows.bias, rows.variances, rows.means, activity, rows.weight, self.n_threads
+            rows.factors,
+            rows.bias,
+            rows.variances,
+            rows.means,
+            activity,
+            rows.weight,
+            self.n_threads,
         )
         self._log_variances[side] = self._sums[4]
         self._scatter[side] = self._scatter_about_prior(side)
         # The expected squared residual: the kernel's misfit lacks only these variances.
-        own = self._n_seen[side] * self.objective.noise - self._sums[3] * self.priors[side].precision
+        own = (
+            self._n_seen[side] * self.objective.noise - self._sums[3] * self.priors[side].precision
+        )
         biases = self._totals[1 - side] @ fixed.variances[:, 0]
         self._residual = self._misfit + own[self._learned].sum() + biases
         return squares

@@ -35,7 +35,7 @@ def read_ratings(
             entries = entries.where(~np.isnan(entries.values))
     else:
         gaps = np.isnan(X)
-        marked = X == (0 if automatic else X.dtype.type(missing_values))
+        marked = (0 if automatic else X.dtype.type(missing_values)) == X
         if automatic and gaps.any() and marked.any():
             raise ValueError(f"X holds both NaN and 0, so it is unclear what is missing. {_ADVICE}")
         entries = _dense_entries(X, ~(gaps | marked))

@@ -103,7 +103,9 @@ class FactorModel(ServingMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixi
         with self._staged() as model:
             entries = model._read(X, entry_weight, reset=True)
             features = (
-                read_features(user_features, "user_features", entries.shape[0], labels_of(X, "index")),
+                read_features(
+                    user_features, "user_features", entries.shape[0], labels_of(X, "index")
+                ),
                 read_features(
                     getattr(self, "item_features", None),
                     "item_features",
