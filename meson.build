@@ -36,6 +36,7 @@ endif
 # Kernels whose speed depends on the vector width are built once per level.
 vector_kernels = [
   '_rows',
+  '_top',
 ]
 plain_kernels = ['_cpu', '_dense', '_sparse']
 

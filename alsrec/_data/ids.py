@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import narwhals as nw
 import numpy as np
 
-from alsrec._data.growing import resized
 from alsrec._data.tables import Column, Table, as_column, is_missing, kind_of, refuse_missing
+from alsrec._kernels.growing import resized
 
 
 class IdType(NamedTuple):

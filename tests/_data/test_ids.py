@@ -7,7 +7,6 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from alsrec._data.growing import resized
 from alsrec._data.ids import IdIndex, read_ids
 
 BIG = 2**62
@@ -98,16 +97,3 @@ def test_text_asked_of_numbers_is_an_error_and_not_a_new_id():
 def test_an_index_refuses_repeated_ids():
     with pytest.raises(ValueError, match="repeats the id 'a'"):
         IdIndex.in_order(["a", "b", "a"], "ids")
-
-
-def test_growing_copies_rarely_and_never_writes_past_a_foreign_view():
-    whole = np.ones((4, 3))
-    array, copies = whole[:2], 0
-    for n_rows in range(3, 1000):
-        grown = resized(array, n_rows)
-        copies += not np.shares_memory(grown, array)
-        array = grown
-    assert copies < 30
-    assert whole.all()
-    assert array.sum() == 6
-    assert array.ctypes.data % 64 == 0

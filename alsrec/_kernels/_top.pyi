@@ -1,0 +1,24 @@
+import numpy as np
+
+TILE: int
+BLOCK: int
+MIN_SCREENED: int
+
+def top(
+    queries: np.ndarray,
+    query_norms: np.ndarray,
+    factors: np.ndarray,
+    scale: np.ndarray | None,
+    bias: np.ndarray | None,
+    order: np.ndarray,
+    reach: np.ndarray,
+    peak: np.ndarray,
+    banned: np.ndarray | None,
+    excluded_starts: np.ndarray | None,
+    excluded: np.ndarray | None,
+    candidate_starts: np.ndarray | None,
+    candidates: np.ndarray | None,
+    best_items: np.ndarray,
+    best_scores: np.ndarray,
+    n_threads: int,
+) -> None: ...

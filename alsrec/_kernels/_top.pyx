@@ -1,0 +1,290 @@
+"""The n best items for each query x, where item j scores scale_j (x . y_j) + bias_j.
+
+Items come in tiles. No item of a tile scores above |x| reach + peak, where reach is the tile's
+largest |scale_j y_j| and peak its largest bias, so a query skips the tiles that cannot beat its
+n-th best so far. Where many queries need a tile, one matrix product screens it for all of them.
+That product only screens: every score that counts comes from `offer`, so neither a score nor a
+tie depends on which other queries were asked at the same time.
+"""
+
+import numpy as np
+
+from cython cimport floating
+from cython.parallel cimport prange, threadid
+from libc.float cimport DBL_EPSILON, DBL_MIN, FLT_EPSILON, FLT_MIN
+from libc.math cimport INFINITY, fabs
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy
+
+from alsrec._kernels._blas cimport gemm
+from alsrec._kernels._vectors cimport dot, prefetch
+
+cpdef enum:
+    TILE = 256  # Items.
+    BLOCK = 256  # Queries. Their scores for one tile stay in the second-level cache.
+    MIN_SCREENED = 4  # With fewer queries, copying a tile for the product does not pay.
+
+cdef enum:
+    STRIP = 32  # Screened scores that are tested at once.
+    AHEAD = 8  # Items between the one that is fetched and the one that is used.
+
+
+cdef struct Job:
+    # The void pointers are to the floating type of the call. Those marked ? may be NULL.
+    Py_ssize_t k, n
+    const void* queries
+    const double* query_norms
+    const char* factors
+    Py_ssize_t factor_stride  # In bytes.
+    const void* scale  # ?
+    const void* bias  # ?
+    const int32_t* order
+    Py_ssize_t n_ordered
+    const double* reach
+    const double* peak
+    const int32_t* banned
+    Py_ssize_t n_banned
+    const int64_t* excluded_starts  # ?
+    const int32_t* excluded
+    const int64_t* candidate_starts  # ?
+    const int32_t* candidates
+    Py_ssize_t* best_items
+    void* best_scores
+
+
+# Each query's results are a heap with the worst at the root, until `sort_heap`.
+
+cdef inline bint is_worse(
+    floating score, Py_ssize_t item, floating other_score, Py_ssize_t other_item
+) noexcept nogil:
+    """Of two equal scores the higher index is worse. Unsigned, an empty place's -1 is highest."""
+    return score < other_score or (score == other_score and <size_t> item > <size_t> other_item)
+
+
+cdef inline void replace_root(
+    floating* scores, Py_ssize_t* items, Py_ssize_t size, floating score, Py_ssize_t item
+) noexcept nogil:
+    cdef Py_ssize_t place = 0, child = 1
+    while child < size:
+        if child + 1 < size:
+            child += is_worse(scores[child + 1], items[child + 1], scores[child], items[child])
+        if not is_worse(scores[child], items[child], score, item):
+            break
+        scores[place], items[place] = scores[child], items[child]
+        place, child = child, 2 * child + 1
+    scores[place], items[place] = score, item
+
+
+cdef void sort_heap(floating* scores, Py_ssize_t* items, Py_ssize_t size) noexcept nogil:
+    cdef floating worst_score
+    cdef Py_ssize_t worst_item, last
+    for last in range(size - 1, 0, -1):
+        worst_score, worst_item = scores[0], items[0]
+        replace_root(scores, items, last, scores[last], items[last])
+        scores[last], items[last] = worst_score, worst_item
+
+
+cdef inline bint holds(const int32_t* ascending, Py_ssize_t size, int32_t item) noexcept nogil:
+    cdef Py_ssize_t half
+    while size > 1:
+        half = size // 2
+        ascending += half * (ascending[half] <= item)
+        size -= half
+    return size == 1 and ascending[0] == item
+
+
+cdef inline bint is_excluded(const Job* job, Py_ssize_t query, int32_t item) noexcept nogil:
+    cdef const int64_t* starts = job.excluded_starts
+    if starts and holds(job.excluded + starts[query], starts[query + 1] - starts[query], item):
+        return True
+    return holds(job.banned, job.n_banned, item)
+
+
+cdef inline void fetch(const Job* job, int32_t item, Py_ssize_t n_bytes) noexcept nogil:
+    cdef Py_ssize_t line
+    for line in range(0, n_bytes, 64):
+        prefetch(job.factors + item * job.factor_stride + line)
+
+
+cdef void offer(
+    const Job* job, Py_ssize_t query, const int32_t* items, Py_ssize_t count, floating* scores
+) noexcept nogil:
+    """Score `items`, and keep those that belong in the query's heap, `scores`."""
+    cdef const floating* x = <const floating*> job.queries + query * job.k
+    cdef Py_ssize_t* best = job.best_items + query * job.n
+    cdef floating score
+    cdef Py_ssize_t i
+    cdef int32_t item
+    for i in range(count):
+        if i + AHEAD < count:
+            fetch(job, items[i + AHEAD], job.k * sizeof(floating))
+        item = items[i]
+        score = dot(x, <const floating*> (job.factors + item * job.factor_stride), job.k)
+        if job.scale:
+            score *= (<const floating*> job.scale)[item]
+        if job.bias:
+            score += (<const floating*> job.bias)[item]
+        if is_worse(scores[0], best[0], score, item) and not is_excluded(job, query, item):
+            replace_root(scores, best, job.n, score, item)
+
+
+cdef inline double cutoff(const Job* job, floating worst, double reach) noexcept nogil:
+    """A little under `worst`: by more than two ways of summing a product of size `reach` differ."""
+    cdef double epsilon = FLT_EPSILON if floating is float else DBL_EPSILON
+    cdef double tiny = FLT_MIN if floating is float else DBL_MIN
+    return worst - ((job.k + 4) * epsilon * (reach + fabs(worst)) + tiny)
+
+
+cdef void gather_tile(
+    const Job* job, const int32_t* items, int count, floating* factors, floating* bias
+) noexcept nogil:
+    cdef const floating* y
+    cdef floating scale
+    cdef Py_ssize_t i, f
+    for i in range(count):
+        if i + AHEAD < count:
+            fetch(job, items[i + AHEAD], job.k * sizeof(floating))
+        y = <const floating*> (job.factors + items[i] * job.factor_stride)
+        scale = (<const floating*> job.scale)[items[i]] if job.scale else 1
+        for f in range(job.k):
+            factors[i * job.k + f] = scale * y[f]
+        bias[i] = (<const floating*> job.bias)[items[i]] if job.bias else 0
+
+
+cdef inline int screen(
+    const floating* products, const floating* bias, floating least, const int32_t* items,
+    int count, int32_t* passed,
+) noexcept nogil:
+    """Copy to `passed` the items that score `least` or more, and count them."""
+    cdef int i, n_passed = 0
+    for i in range(count):
+        n_passed += products[i] + bias[i] >= least
+    if n_passed:  # Rare, and unlike the loop above this one does not vectorise.
+        n_passed = 0
+        for i in range(count):
+            passed[n_passed] = items[i]
+            n_passed += products[i] + bias[i] >= least
+    return n_passed
+
+
+cdef void offer_screened(
+    const Job* job, Py_ssize_t query, const int32_t* items, int count, double reach,
+    const floating* products, const floating* bias,
+) noexcept nogil:
+    cdef floating* scores = <floating*> job.best_scores + query * job.n
+    cdef floating least = cutoff(job, scores[0], reach)
+    cdef int32_t passed[STRIP]
+    cdef int start = 0, n_passed
+    while start < count:
+        if start + STRIP <= count:  # A constant length lets the compiler unroll.
+            n_passed = screen(products + start, bias + start, least, items + start, STRIP, passed)
+        else:
+            n_passed = screen(
+                products + start, bias + start, least, items + start, count - start, passed
+            )
+        if n_passed:
+            offer(job, query, passed, n_passed, scores)
+            least = cutoff(job, scores[0], reach)
+        start += STRIP
+
+
+cdef void scan_tile(
+    const Job* job, Py_ssize_t tile, Py_ssize_t first, Py_ssize_t last, floating* scratch
+) noexcept nogil:
+    """Offer one tile to those of the queries from `first` to `last` that may want an item of it."""
+    cdef floating* scores = <floating*> job.best_scores
+    cdef const int32_t* items = job.order + tile * TILE
+    cdef int count = min(<Py_ssize_t> TILE, job.n_ordered - tile * TILE)
+    cdef Py_ssize_t active[BLOCK]
+    cdef Py_ssize_t query, i, k = job.k
+    cdef int n_active = 0
+    cdef double reach
+
+    for query in range(first, last):
+        reach = job.query_norms[query] * job.reach[tile]
+        active[n_active] = query
+        n_active += reach + job.peak[tile] >= cutoff(job, scores[query * job.n], reach)
+    if n_active < MIN_SCREENED:
+        for i in range(n_active):
+            offer(job, active[i], items, count, scores + active[i] * job.n)
+        return
+
+    cdef floating* products = scratch
+    cdef floating* bias = products + BLOCK * TILE
+    cdef floating* factors = bias + TILE
+    cdef floating* queries = factors + TILE * k
+    gather_tile(job, items, count, factors, bias)
+    for i in range(n_active):
+        memcpy(queries + i * k, <floating*> job.queries + active[i] * k, k * sizeof(floating))
+    gemm(True, n_active, count, k, queries, k, factors, k, products, TILE)
+    for i in range(n_active):
+        reach = job.query_norms[active[i]] * job.reach[tile]
+        offer_screened(job, active[i], items, count, reach, products + i * TILE, bias)
+
+
+cdef void rank_block(
+    const Job* job, Py_ssize_t first, Py_ssize_t last, floating* scratch
+) noexcept nogil:
+    cdef floating* scores = <floating*> job.best_scores
+    cdef const int64_t* starts = job.candidate_starts
+    cdef Py_ssize_t i, query, tile
+    for i in range(first * job.n, last * job.n):
+        scores[i], job.best_items[i] = -INFINITY, -1
+    if starts:
+        for query in range(first, last):
+            offer(
+                job, query, job.candidates + starts[query], starts[query + 1] - starts[query],
+                scores + query * job.n,
+            )
+    else:
+        for tile in range((job.n_ordered + TILE - 1) // TILE):
+            scan_tile(job, tile, first, last, scratch)
+    for query in range(first, last):
+        sort_heap(scores + query * job.n, job.best_items + query * job.n, job.n)
+
+
+ctypedef fused number:
+    int32_t
+    int64_t
+    float
+    double
+
+
+cdef inline const number* address(const number[::1] array) noexcept:
+    if array is None or not array.shape[0]:
+        return NULL
+    return &array[0]
+
+
+def top(
+    const floating[:, ::1] queries, const double[::1] query_norms,
+    const floating[:, :] factors, const floating[::1] scale, const floating[::1] bias,
+    const int32_t[::1] order, const double[::1] reach, const double[::1] peak,
+    const int32_t[::1] banned,
+    const int64_t[::1] excluded_starts, const int32_t[::1] excluded,
+    const int64_t[::1] candidate_starts, const int32_t[::1] candidates,
+    Py_ssize_t[:, ::1] best_items, floating[:, ::1] best_scores, int n_threads,
+):
+    """Fill `best_items` and `best_scores`. `ranking.RankingIndex.top` describes the arguments."""
+    cdef Job job = Job(
+        k=queries.shape[1], n=best_items.shape[1],
+        queries=&queries[0, 0], query_norms=&query_norms[0],
+        factors=<const char*> &factors[0, 0], factor_stride=factors.strides[0],
+        scale=address(scale), bias=address(bias),
+        order=address(order), n_ordered=order.shape[0], reach=&reach[0], peak=&peak[0],
+        banned=address(banned), n_banned=0 if banned is None else banned.shape[0],
+        excluded_starts=address(excluded_starts), excluded=address(excluded),
+        candidate_starts=address(candidate_starts), candidates=address(candidates),
+        best_items=&best_items[0, 0], best_scores=&best_scores[0, 0],
+    )
+    cdef Py_ssize_t n_queries = queries.shape[0], block
+    cdef Py_ssize_t size = min(<Py_ssize_t> BLOCK, (n_queries + n_threads - 1) // n_threads)
+    cdef Py_ssize_t n_scratch = TILE * (BLOCK + 1) + (TILE + BLOCK) * job.k
+    cdef floating[:, ::1] scratch = np.empty(
+        (n_threads, n_scratch if size >= MIN_SCREENED else 1),
+        np.float32 if floating is float else np.float64,
+    )
+    for block in prange(
+        (n_queries + size - 1) // size, nogil=True, schedule="dynamic", num_threads=n_threads
+    ):
+        rank_block(&job, block * size, min((block + 1) * size, n_queries), &scratch[threadid(), 0])

@@ -1,0 +1,157 @@
+"""Exact top-N search, in memory that does not grow with queries x items."""
+
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from alsrec._kernels._levels import load_kernel
+from alsrec._kernels.growing import resized
+from alsrec._kernels.threads import batches, serial_blas
+
+if TYPE_CHECKING:
+    from alsrec._kernels import _top
+else:
+    _top = load_kernel("_top")
+
+
+class Catalogue(NamedTuple):
+    """Items that score ``scale * (factors @ query) + bias``. All arrays share one dtype."""
+
+    factors: np.ndarray
+    bias: np.ndarray | None = None
+    scale: np.ndarray | None = None
+
+
+class Lists(NamedTuple):
+    """One ascending list of distinct items for each query, laid out as a CSR matrix."""
+
+    indptr: np.ndarray
+    indices: np.ndarray
+
+
+def row_norms(rows: np.ndarray) -> np.ndarray:
+    """The length of each row, in float64 so that squares neither overflow nor vanish."""
+    return np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
+
+
+def _reach(catalogue: Catalogue, items: np.ndarray | slice) -> np.ndarray:
+    norms = row_norms(catalogue.factors[items])
+    return norms if catalogue.scale is None else norms * np.abs(catalogue.scale[items])
+
+
+class RankingIndex:
+    """A catalogue's items in order of falling norm, with a bound on each tile's scores.
+
+    It holds no copy of the catalogue: after changing that in place, call `update`.
+    """
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        self.catalogue = catalogue
+        self._reach = _reach(catalogue, slice(None))
+        # Norms within 2% count as equal, which keeps those items in the order of their memory.
+        steps = np.round(-32 * np.log2(np.clip(self._reach, 1e-100, 1e100))).astype(np.int16)
+        self._order = np.argsort(steps, kind="stable").astype(np.int32)
+        self._places = np.empty_like(self._order)
+        self._places[self._order] = np.arange(len(steps))
+        self._tile_reach, self._tile_peak = self._bounds(self._order)
+        self._n_updated = 0
+
+    def _bounds(self, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        starts = np.arange(0, len(order), _top.TILE)
+        reach, bias = np.maximum.reduceat(self._reach[order], starts), self.catalogue.bias
+        if bias is None:
+            return reach, np.zeros_like(reach)
+        return reach, np.maximum.reduceat(bias[order], starts).astype(np.float64)
+
+    @property
+    def is_worn(self) -> bool:
+        """Whether updates have so loosened the bounds that a new index would pay for itself."""
+        return self._n_updated > len(self._order) // 8
+
+    def update(self, catalogue: Catalogue, items: np.ndarray) -> None:
+        """Follow a change to `items`, which include any appended ones, at a cost of their size."""
+        self.catalogue = catalogue
+        old, new = len(self._order), len(catalogue.factors)
+        if new > old:
+            self._reach = resized(self._reach, new)
+            self._order, self._places = resized(self._order, new), resized(self._places, new)
+            self._order[old:] = self._places[old:] = np.arange(old, new)
+            n_tiles = -(-new // _top.TILE)
+            self._tile_reach = resized(self._tile_reach, n_tiles)
+            self._tile_peak = resized(self._tile_peak, n_tiles)
+        self._reach[items] = _reach(catalogue, items)
+        tiles = self._places[items] // _top.TILE
+        np.maximum.at(self._tile_reach, tiles, self._reach[items])
+        if catalogue.bias is not None:
+            np.maximum.at(self._tile_peak, tiles, catalogue.bias[items])
+        self._n_updated += len(items)
+
+    def top(
+        self,
+        queries: np.ndarray,
+        n: int,
+        *,
+        allowed: np.ndarray | None = None,
+        banned: np.ndarray | None = None,
+        excluded: Lists | None = None,
+        candidates: Lists | None = None,
+        n_threads: int = 1,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The `n` best items of each query and their scores, best first, then lowest index first.
+
+        `allowed` and `banned` hold ascending distinct items and apply to every query. `excluded`
+        and `candidates` have a list for each query. The caller has checked that all are in range.
+        Where too few items remain, a row ends in index -1 with a score of minus infinity.
+        """
+        factors, bias, scale = self.catalogue
+        queries = np.ascontiguousarray(queries, factors.dtype)
+        items = np.empty((len(queries), n), np.intp)
+        scores = np.empty((len(queries), n), factors.dtype)
+        order, bounds = self._order, (self._tile_reach, self._tile_peak)
+        if allowed is not None and candidates is not None:
+            kept = np.isin(candidates.indices, allowed)
+            candidates = Lists(np.r_[0, kept.cumsum()][candidates.indptr], candidates.indices[kept])
+        elif allowed is not None:
+            order = order[np.sort(self._places[allowed])]
+            bounds = self._bounds(order)
+        if not len(order) or not n:
+            return np.full_like(items, -1), np.full_like(scores, -np.inf)
+
+        norms = row_norms(queries)
+        banned = None if banned is None else np.ascontiguousarray(banned, np.int32)
+        excluded, candidates = _for_kernel(excluded), _for_kernel(candidates)
+        # A place in a heap costs about as much as a thousand multiply-adds.
+        work = len(order) * factors.shape[1] / 4 + 1000 * n
+        with serial_blas if len(queries) >= _top.MIN_SCREENED else nullcontext():
+            for rows in batches(len(queries), work, n_threads, step=_top.BLOCK // 4):
+                _top.top(
+                    queries[rows],
+                    norms[rows],
+                    factors,
+                    scale,
+                    bias,
+                    order,
+                    *bounds,
+                    banned,
+                    *_of_rows(excluded, rows),
+                    *_of_rows(candidates, rows),
+                    items[rows],
+                    scores[rows],
+                    min(n_threads, rows.stop - rows.start),
+                )
+        return items, scores
+
+
+def _for_kernel(lists: Lists | None) -> Lists | None:
+    if lists is None:
+        return None
+    return Lists(
+        np.ascontiguousarray(lists.indptr, np.int64), np.ascontiguousarray(lists.indices, np.int32)
+    )
+
+
+def _of_rows(lists: Lists | None, rows: slice) -> tuple[np.ndarray | None, np.ndarray | None]:
+    if lists is None:
+        return None, None
+    return lists.indptr[rows.start : rows.stop + 1], lists.indices

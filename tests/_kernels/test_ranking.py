@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+
+from alsrec._kernels import threads
+from alsrec._kernels.ranking import Catalogue, Lists, RankingIndex
+
+
+def brute_force(catalogue, queries, n, eligible=True):
+    factors, bias, scale = catalogue
+    scores = queries @ factors.T * (1 if scale is None else scale) + (0 if bias is None else bias)
+    scores = np.pad(np.where(eligible, scores, -np.inf), ((0, 0), (0, n)), constant_values=-np.inf)
+    items = np.argsort(-scores, axis=1, kind="stable")[:, :n]
+    scores = np.take_along_axis(scores, items, axis=1)
+    return np.where(np.isinf(scores), -1, items), scores
+
+
+def as_lists(mask):
+    matrix = sparse.csr_array(mask)
+    return Lists(matrix.indptr, matrix.indices)
+
+
+def small_integers(rng, shape, dtype):
+    """Sums of these are exact and often tie. Rows differ in size, so that tiles are skipped."""
+    return (rng.integers(-2, 3, shape) * rng.choice([0, 1, 1, 1, 8], (shape[0], 1))).astype(dtype)
+
+
+@settings(max_examples=150, deadline=None, derandomize=True, database=None)
+@given(
+    n_queries=st.sampled_from([0, 1, 3, 9, 270]),
+    n_items=st.sampled_from([1, 31, 256, 257, 1100]),
+    k=st.sampled_from([1, 3, 16, 37]),
+    n=st.sampled_from([1, 2, 10, 300]),
+    dtype=st.sampled_from([np.float32, np.float64]),
+    options=st.sets(
+        st.sampled_from(["bias", "scale", "allowed", "banned", "excluded", "candidates"])
+    ),
+    n_threads=st.integers(1, 2),
+    seed=st.integers(0, 1000),
+)
+def test_results_equal_a_stable_sort(n_queries, n_items, k, n, dtype, options, n_threads, seed):
+    rng = np.random.default_rng(seed)
+    catalogue = Catalogue(
+        small_integers(rng, (n_items, k + 2), dtype)[:, :k],
+        rng.integers(-9, 9, n_items).astype(dtype) if "bias" in options else None,
+        rng.choice([-1, 0.5, 2], n_items).astype(dtype) if "scale" in options else None,
+    )
+    queries = small_integers(rng, (n_queries, k), dtype)
+    eligible, filters = np.ones((n_queries, n_items), bool), {}
+    for name in sorted(options - {"bias", "scale"}):
+        shared = name in ("allowed", "banned")
+        mask = rng.random(n_items if shared else eligible.shape) < rng.choice([0, 0.1, 0.5, 0.9])
+        filters[name] = np.flatnonzero(mask) if shared else as_lists(mask)
+        eligible &= mask if name in ("allowed", "candidates") else ~mask
+
+    found = RankingIndex(catalogue).top(queries, n, n_threads=n_threads, **filters)
+    np.testing.assert_equal(found, brute_force(catalogue, queries, n, eligible))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_rounding_gives_one_query_what_it_gives_a_batch(dtype):
+    rng = np.random.default_rng(0)
+    # The items differ only in their last bits, so that rounding decides their order.
+    noise = np.finfo(dtype).eps * rng.integers(-2, 3, (700, 50))
+    factors = (rng.normal(size=50) * (1 + noise)).astype(dtype)
+    index, queries = RankingIndex(Catalogue(factors)), rng.normal(size=(40, 50))
+    together = index.top(queries, 10)
+    alone = [index.top(query[None], 10) for query in queries]
+    listed = index.top(queries, 10, candidates=as_lists(np.ones((40, 700))))
+    np.testing.assert_equal(together, tuple(map(np.vstack, zip(*alone, strict=True))))
+    np.testing.assert_equal(together, listed)
+
+
+def test_lists_follow_their_queries_across_batches(monkeypatch):
+    monkeypatch.setattr(threads, "_BATCH_WORK", 1)
+    rng = np.random.default_rng(0)
+    catalogue = Catalogue(small_integers(rng, (40, 4), float))
+    queries, seen = small_integers(rng, (300, 4), float), rng.random((300, 40)) < 0.5
+    found = RankingIndex(catalogue).top(queries, 5, excluded=as_lists(seen))
+    np.testing.assert_equal(found, brute_force(catalogue, queries, 5, ~seen))
+
+
+def test_an_updated_index_finds_changed_and_new_items():
+    rng = np.random.default_rng(0)
+    factors, bias = small_integers(rng, (1400, 4), float), np.zeros(1400)
+    index = RankingIndex(Catalogue(factors[:1000], bias[:1000]))
+    idle = np.flatnonzero(~factors[:1000].any(axis=1))[-2:]
+    factors[idle[0]], bias[idle[1]] = 100, 1000
+    index.update(Catalogue(factors, bias), np.r_[idle, 1000:1400])
+    queries = small_integers(rng, (20, 4), float)
+    np.testing.assert_equal(index.top(queries, 9), brute_force(index.catalogue, queries, 9))
