@@ -12,7 +12,7 @@ from alsrec._kernels.threads import thread_count
 def show_versions() -> None:
     """Print the versions, CPU level, OpenMP and BLAS in use, for a bug report or a benchmark.
 
-    Set the environment variable ``ALSREC_CPU_LEVEL`` before importing alsrec to force a lower level.
+    Set the environment variable ``ALSREC_CPU_LEVEL`` before the import to force a lower level.
 
     Examples
     --------

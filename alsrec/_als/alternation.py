@@ -17,13 +17,13 @@ _RELAXATION = 1.4
 
 def exact_solver(iterative: bool, dtype: np.dtype) -> Solver:
     """A solver for the full precision of `dtype`."""
-    return Solver(40, 2e-5 if dtype == np.float32 else 1e-11) if iterative else Solver()
+    return Solver(40, 5e-6 if dtype == np.float32 else 1e-11) if iterative else Solver()
 
 
 class Alternation:
     """Alternating least squares with a fixed penalty.
 
-    Without `iterative`, each half-step is the textbook one. With it, rows take a few CG steps, which
+    Without `iterative`, each half-step is the textbook one. With it, rows take a few CG steps that
     overshoot a little, and the sides are kept in balance. Either way the loss never rises.
     """
 
@@ -125,7 +125,7 @@ class Alternation:
             n_fixed,
         )
         losses = self.data[side].solve(problem, solver, self.rows[side], self.n_threads)
-        self._misfit, self._paid[side] = _finite(losses, self.dtype)
+        self._misfit, self._paid[side] = check_finite(losses, self.dtype)
         return squares
 
     def _change_basis(self, fixed: int) -> tuple[np.ndarray, float]:
@@ -172,10 +172,10 @@ class Alternation:
         if weights is None and (self.objective.popularity_exponent or not self._penalty_is_plain()):
             weights = rows.weight
         gram = dense.gram(rows.factors, weights, self.n_threads)[: self.k, : self.k]
-        return _finite(gram, self.dtype)
+        return check_finite(gram, self.dtype)
 
 
-def _finite(numbers: np.ndarray, dtype: np.dtype) -> np.ndarray:
+def check_finite(numbers: np.ndarray, dtype: np.dtype) -> np.ndarray:
     if not np.isfinite(numbers).all():
         raise ValueError(
             f"The fit overflowed {dtype}: the values, weights or parameters are too extreme. "

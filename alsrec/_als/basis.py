@@ -24,6 +24,6 @@ def balance(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarr
     first, second = (gram + 1e-6 * gram.trace() * identity for gram in (first, second))
     lower = np.linalg.cholesky(first)
     values, vectors = principal_axes(lower.T @ second @ lower)
-    stretch = values**0.25
+    stretch = np.maximum(values, 1e-12 * values[0]) ** 0.25
     inverse = solve_triangular(lower, vectors, trans="T", lower=True, check_finite=False)
     return inverse * stretch, lower @ vectors / stretch

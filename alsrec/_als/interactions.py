@@ -1,6 +1,7 @@
 """What the alternating loop needs from its data, wherever that is held."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -71,11 +72,8 @@ class LocalInteractions:
         # Small blocks keep a function's temporary arrays in the cache.
         indptr = self.entries.indptr
         starts = np.unique(np.searchsorted(indptr, np.arange(0, indptr[-1], 2**18), "right") - 1)
-        bounds = [*starts, self.shape[0]]
-        return [
-            function(self.entries.rows(slice(start, stop)))
-            for start, stop in zip(bounds, bounds[1:], strict=False)
-        ]
+        bounds = pairwise([*starts, self.shape[0]])
+        return [function(self.entries.rows(slice(start, stop))) for start, stop in bounds]
 
     def median(self) -> float:
         return float(np.median(np.abs(self.entries.values), overwrite_input=True))

@@ -102,7 +102,7 @@ class VariationalAlternation(Alternation):
         return super().finish()
 
     def _settle(self) -> None:
-        """Find the principal axes, the only basis in which a diagonal posterior is near the truth."""
+        """Find the principal axes, the only basis in which a diagonal posterior fits well."""
         for _ in range(_STARTING_SWEEPS):
             for side in (USERS, ITEMS):
                 self._half_step(side, self._solver(1))

@@ -39,8 +39,8 @@ def _learned(side: int, name: str, doc: str) -> property:
 class FactorModel(ServingMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """A model that scores ``global_bias + user_bias + item_bias + user_factors @ item_factors``.
 
-    A subclass sets `_takes_ratings` and writes `_learn`, `_fold_in` and `_contributions`. Its fitted
-    state is `_sides` and its public attributes that end in an underscore: numbers, strings, arrays.
+    A subclass sets `_takes_ratings` and writes `_learn`, `_fold_in` and `_contributions`. Its
+    fitted state is `_sides` and the attributes that end in an underscore: numbers, strings, arrays.
     """
 
     #: Whether X holds ratings with gaps, and not counts with zeros.
@@ -158,8 +158,8 @@ class FactorModel(ServingMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixi
         before = (len(self.user_bias_), *self.item_factors_.shape)
         if before != (*shape, self.n_components):
             raise ValueError(
-                f"warm_start needs the same (users, items, n_components) as the last fit, {before}, "
-                f"but got {(*shape, self.n_components)}. Recommender can carry factors over by id."
+                f"warm_start needs the last fit's (users, items, n_components), {before}, but got "
+                f"{(*shape, self.n_components)}. Recommender can carry factors over by id."
             )
         return self._sides
 

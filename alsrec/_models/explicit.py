@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from alsrec._als.alternation import Alternation
+from alsrec._als.alternation import Alternation, check_finite
 from alsrec._als.interactions import Interactions
 from alsrec._als.objective import Objective
 from alsrec._als.variational import VariationalAlternation
@@ -131,6 +131,7 @@ class ExplicitALS(ALSModel):
         self.reg_, self.noise_variance_ = 1.0 if automatic else float(self.reg), 0.0
         self.reg_scaling_ = "none" if automatic else self.reg_scaling
         self.fit_bias_ = bool(self.fit_bias)
+        check_finite(squares, data.dtype)
         squares += weight * (mean - self.global_bias_) ** 2
         scale = float(np.sqrt(squares.sum() / weight.sum())) or 1.0
 
@@ -178,6 +179,7 @@ def _terms(entries: Entries, weight_scale: float) -> Terms:
     )
 
 
+@np.errstate(over="ignore", invalid="ignore")  # The caller reports that.
 def _summary(entries: Entries) -> tuple[float, ...]:
     """The count, weight, mean, weighted squares about it, and range of some ratings."""
     ratings = entries.values.astype(float)

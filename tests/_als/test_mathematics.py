@@ -44,7 +44,9 @@ class TestEveryOption:
             )
             fitted.fit(X, entry_weight=weights)
             assert_allclose(dense.gradient(fitted, 0), 0, atol=1e-7)
-            assert_allclose(fitted.transform(X, entry_weight=weights), fitted.user_factors_, atol=1e-7)
+            assert_allclose(
+                fitted.transform(X, entry_weight=weights), fitted.user_factors_, atol=1e-7
+            )
 
     @pytest.mark.parametrize("solver", ["cholesky", "cg"])
     def test_the_loss_curve_is_the_objective_and_never_rises(self, model, weighted, solver):
@@ -74,7 +76,9 @@ def test_float32_solves_every_width_and_long_rows(model, k, solver):
     model.set_params(random_state=0).fit(X.astype(np.float32))
     dense = DenseObjective(model, X)
     assert model.user_factors_.dtype == np.float32
-    assert np.abs(dense.gradient(model, 0)).max() < 1e-4 * np.linalg.norm(dense.weights, axis=1).max()
+    assert (
+        np.abs(dense.gradient(model, 0)).max() < 1e-4 * np.linalg.norm(dense.weights, axis=1).max()
+    )
     assert model.loss_curve_[-1] == pytest.approx(dense.loss(model), rel=1e-4)
 
 
@@ -86,7 +90,9 @@ def test_the_textbook_case_matches_plain_numpy(tmp_path):
     masked = (grid != -1) & (rng.random(grid.shape) < 0.1)
     train, start = np.where(masked, -1, grid), rng.normal(size=(30, 3))
 
-    model = ExplicitALS(3, reg=0.1, fit_bias=False, missing_values=-1, max_iter=20, tol=0, init=start)
+    model = ExplicitALS(
+        3, reg=0.1, fit_bias=False, missing_values=-1, max_iter=20, tol=0, init=start
+    )
     completed = model.fit(train).decision_function(train)
 
     users, items = textbook_als(np.where(train == -1, np.nan, train), start, 0.1, 20)
