@@ -4,11 +4,15 @@ from importlib.metadata import version as _version
 
 from alsrec._models.explicit import ExplicitALS
 from alsrec._models.implicit import ImplicitALS
+from alsrec._recommender.recency import recency_weights
+from alsrec._recommender.recommender import Recommender
 from alsrec._versions import show_versions
 
 __version__ = _version("alsrec")
 __all__ = [
     "ExplicitALS",
     "ImplicitALS",
+    "Recommender",
+    "recency_weights",
     "show_versions",
 ]

@@ -1,9 +1,11 @@
 """What a model has learned about its users, or about its items."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 import numpy as np
+
+from alsrec._kernels.ranking import Catalogue, RankingIndex
 
 USERS, ITEMS = 0, 1
 
@@ -27,7 +29,7 @@ class Rows:
 
     def arrays(self) -> dict[str, np.ndarray]:
         """The arrays that are present, by name."""
-        named = {field.name: getattr(self, field.name) for field in fields(self)}
+        named = {part.name: getattr(self, part.name) for part in fields(self)}
         return {name: array for name, array in named.items() if array is not None}
 
     def take(self, rows: np.ndarray | slice) -> Self:
@@ -84,3 +86,22 @@ class Side:
     prior: Prior
     #: (k, k) float64: the sum of weight * outer(factors, factors). Replace it; never edit it.
     gram: np.ndarray
+    #: The search indices made so far, by score (False) and by cosine (True).
+    rankings: dict[bool, RankingIndex] = field(default_factory=dict, init=False, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"rankings": {}}
+
+    def ranking(self, by_cosine: bool = False) -> RankingIndex:
+        index = self.rankings.get(by_cosine)
+        if index is None or index.is_worn:
+            index = self.rankings[by_cosine] = RankingIndex(self._catalogue(by_cosine), by_cosine)
+        return index
+
+    def rerank(self, rows: np.ndarray) -> None:
+        """Tell the search indices that `rows` were changed or appended."""
+        for by_cosine, index in self.rankings.items():
+            index.update(self._catalogue(by_cosine), rows)
+
+    def _catalogue(self, by_cosine: bool) -> Catalogue:
+        return Catalogue(self.rows.factors, None if by_cosine else self.rows.bias)

@@ -25,13 +25,13 @@ class IdType(NamedTuple):
         """Plain ids in this dtype, unless that would change one of them."""
         if self.dtype == "object" or ids.dtype == self.dtype:
             return ids
-        exact = ids.astype(object)
         try:
-            with np.errstate(over="ignore"):
-                restored = exact.astype(self.dtype)
+            with np.errstate(all="ignore"):
+                restored = ids.astype(self.dtype)
+                unchanged = (restored == ids) & (restored.astype(ids.dtype) == ids)
         except OverflowError:
             return ids
-        return restored if (restored == exact).all() else ids
+        return restored if unchanged.all() else ids
 
 
 class Ids(NamedTuple):
@@ -47,6 +47,11 @@ class Ids(NamedTuple):
         codes = self.codes[rows]
         used = np.bincount(codes, minlength=len(self.distinct)) > 0
         return self._replace(codes=(used.cumsum() - 1)[codes], distinct=self.distinct[used])
+
+    def refuse_repeats(self) -> None:
+        if len(self.distinct) < len(self.codes):
+            repeated = self.distinct.item(np.bincount(self.codes).argmax())
+            raise ValueError(f"{self.name} repeats the id {repeated!r}. Give each id one row.")
 
 
 def read_ids(values: Any, name: str) -> Ids:
@@ -137,8 +142,6 @@ def _check_objects(found: list[Any], codes: np.ndarray, name: str) -> tuple[np.n
 
 
 def _plain_numbers(found: np.ndarray, codes: np.ndarray, name: str) -> np.ndarray:
-    if found.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported: {name} must hold strings or real numbers.")
     if found.dtype.kind not in "iuf":
         raise _not_ids(name, f"it holds {found.dtype} values")
     if found.dtype.kind == "f":
@@ -189,9 +192,7 @@ class IdIndex:
     def in_order(cls, values: Any, name: str) -> "IdIndex":
         """The index in which each id has the position that it has in `values`."""
         ids = read_ids(values, name)
-        if len(ids.distinct) < len(ids.codes):
-            repeated = ids.distinct.item(np.bincount(ids.codes).argmax())
-            raise ValueError(f"{name} repeats the id {repeated!r}. Give each id one row.")
+        ids.refuse_repeats()
         return cls(ids.distinct[ids.codes], ids.type)
 
     def __len__(self) -> int:
@@ -215,6 +216,16 @@ class IdIndex:
     def locate(self, ids: Ids) -> np.ndarray:
         """The position of each row's id, or -1 where it is unknown."""
         return self.find(ids.distinct, ids.name)[ids.codes]
+
+    def require(self, ids: Ids, advice: str) -> np.ndarray:
+        """The position of each row's id, all of which must be known."""
+        positions = self.find(ids.distinct, ids.name)
+        if (unknown := positions < 0).any():
+            raise ValueError(
+                f"{ids.name} has {unknown.sum()} ids that the model does not know, such as "
+                f"{ids.distinct.item(unknown.argmax())!r}. {advice}"
+            )
+        return positions[ids.codes]
 
     def add(self, ids: Ids) -> np.ndarray:
         """Append the ids that are unknown, and return the position of each row's id."""

@@ -50,8 +50,10 @@ class Table:
         if isinstance(key, Integral) and not isinstance(key, bool):
             if not -self.n_columns <= int(key) < self.n_columns:
                 raise ValueError(
-                    f"{argument}={key}, but {self.name} has {self.n_columns} feature(s), that is, "
-                    f"columns{self._listing()}. Check how the table was read."
+                    f"{self.name} has {self.n_columns} feature(s) "
+                    f"(shape={self.n_rows, self.n_columns}) while a minimum of {abs(int(key)) + 1} "
+                    f"is required. With these columns{self._listing()}, there is none for "
+                    f"{argument}={key}. Check the separator that the table was read with."
                 )
             if key in labels and labels.index(key) != key:
                 raise ValueError(
@@ -95,6 +97,8 @@ def _as_rows(table: Any, name: str) -> np.ndarray:
             "ids is needed. A model such as ImplicitALS takes a users x items matrix directly."
         )
     rows = np.array(table, dtype=object) if isinstance(table, list | tuple) else np.asarray(table)
+    if rows.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} must hold strings or real numbers.")
     if rows.ndim != (1 if rows.dtype.names else 2):
         raise ValueError(
             f"{name} must be a table, but is a {rows.ndim}-dimensional {type(table).__name__}. "
@@ -108,6 +112,22 @@ def kind_of(data: Any) -> str:
     if not isinstance(data, nw.DataFrame | nw.Series):
         return "numpy"
     return data.implementation.value if data.implementation.value in KINDS else "pandas"
+
+
+def series_kind(values: Any) -> str | None:
+    """The kind of table that `values` is a column of, if it is a dataframe's."""
+    if isinstance(values, str | Real | list | np.ndarray):  # Spares single requests the search.
+        return None
+    kind = kind_of(nw.from_native(values, allow_series=True, pass_through=True))
+    return None if kind == "numpy" else kind
+
+
+def is_table(data: Any) -> bool:
+    """Whether `data` has several columns, as opposed to being one."""
+    if isinstance(data, list | tuple):
+        return bool(data) and isinstance(data[0], list | tuple)
+    fields = data.dtype.names if isinstance(data, np.ndarray) else None
+    return bool(fields) or any(width > 1 for width in getattr(data, "shape", ())[1:])
 
 
 def as_column(values: Any, name: str) -> Column:
@@ -160,8 +180,6 @@ def read_numbers(values: Any, name: str, n_rows: int | None = None) -> np.ndarra
     array = _to_array(as_column(values, name), name)
     if n_rows is not None and len(array) != n_rows:
         raise ValueError(f"{name} has {len(array)} values, but the table has {n_rows} rows.")
-    if array.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
     if array.dtype.kind not in "biuf":
         _refuse_non_numbers(array, name)
     numbers = array if array.dtype == np.float32 else array.astype(np.float64, copy=False)

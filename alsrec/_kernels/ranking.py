@@ -40,14 +40,23 @@ def _reach(catalogue: Catalogue, items: np.ndarray | slice) -> np.ndarray:
     return norms if catalogue.scale is None else norms * np.abs(catalogue.scale[items])
 
 
+def _unit_scale(factors: np.ndarray) -> np.ndarray:
+    """What makes each row's length 1, or 0 for a row too short to have a direction."""
+    norms = row_norms(factors)
+    return (1 / np.where(norms > 1e-30, norms, np.inf)).astype(factors.dtype)
+
+
 class RankingIndex:
     """A catalogue's items in order of falling norm, with a bound on each tile's scores.
 
-    It holds no copy of the catalogue: after changing that in place, call `update`.
+    It holds no copy of the catalogue: after changing that in place, call `update`. With
+    `by_cosine`, it keeps the catalogue's scale at one over each item's norm.
     """
 
-    def __init__(self, catalogue: Catalogue) -> None:
-        self.catalogue = catalogue
+    def __init__(self, catalogue: Catalogue, by_cosine: bool = False) -> None:
+        if by_cosine:
+            catalogue = catalogue._replace(scale=_unit_scale(catalogue.factors))
+        self.catalogue, self._by_cosine = catalogue, by_cosine
         self._reach = _reach(catalogue, slice(None))
         # Norms within 2% count as equal, which keeps those items in the order of their memory.
         steps = np.round(-32 * np.log2(np.clip(self._reach, 1e-100, 1e100))).astype(np.int16)
@@ -71,8 +80,12 @@ class RankingIndex:
 
     def update(self, catalogue: Catalogue, items: np.ndarray) -> None:
         """Follow a change to `items`, which include any appended ones, at a cost of their size."""
-        self.catalogue = catalogue
         old, new = len(self._order), len(catalogue.factors)
+        if self._by_cosine and (scale := self.catalogue.scale) is not None:
+            scale = resized(scale, new) if new > old else scale
+            scale[items] = _unit_scale(catalogue.factors[items])
+            catalogue = catalogue._replace(scale=scale)
+        self.catalogue = catalogue
         if new > old:
             self._reach = resized(self._reach, new)
             self._order, self._places = resized(self._order, new), resized(self._places, new)
@@ -86,6 +99,11 @@ class RankingIndex:
         if catalogue.bias is not None:
             np.maximum.at(self._tile_peak, tiles, catalogue.bias[items])
         self._n_updated += len(items)
+
+    def unit_rows(self, items: np.ndarray) -> np.ndarray:
+        """The factors of `items` at length 1: the queries whose scores are cosines."""
+        factors = self.catalogue.factors[items]
+        return factors * _unit_scale(factors)[:, None]
 
     def top(
         self,

@@ -1,0 +1,1 @@
+"""Raw ids around a model: serving, online updates and saving."""

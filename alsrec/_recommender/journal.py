@@ -1,0 +1,57 @@
+"""Changes that are undone unless all of them succeed."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+
+class Journal:
+    """Makes changes in place and remembers how to reverse them.
+
+    Each way back is noted before its change and does no harm without it, since Ctrl-C can come
+    between any two steps.
+    """
+
+    def __init__(self) -> None:
+        self._undo: list[Callable[[], object]] = []
+
+    def on_failure(self, undo: Callable[[], object]) -> None:
+        self._undo.append(undo)
+
+    def set(self, owner: object, name: str, value: Any) -> None:
+        """``owner.name = value``"""
+        old = getattr(owner, name)
+        self.on_failure(lambda: setattr(owner, name, old))
+        setattr(owner, name, value)
+
+    def write(self, array: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
+        """``array[rows] = values``"""
+        old = array[rows]
+        self.on_failure(lambda: array.__setitem__(rows, old))
+        array[rows] = values
+
+    def update(self, mapping: dict[Any, Any], changes: dict[Any, Any]) -> None:
+        """``mapping.update(changes)``"""
+        old = {key: mapping[key] for key in changes if key in mapping}
+
+        def undo() -> None:
+            for key in changes:
+                mapping.pop(key, None)
+            mapping.update(old)
+
+        self.on_failure(undo)
+        mapping.update(changes)
+
+    def run(self, change: Callable[["Journal"], None]) -> None:
+        """Call `change` with this journal, and undo its work if it raises."""
+        try:
+            change(self)
+        except BaseException:
+            while self._undo:
+                try:
+                    self._undo[-1]()
+                    self._undo.pop()
+                except KeyboardInterrupt:  # A second Ctrl-C must not leave half an update.
+                    continue
+            raise

@@ -1,0 +1,62 @@
+"""Weights that favour recent events."""
+
+from datetime import timedelta
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from alsrec._data.tables import read_times
+
+
+def recency_weights(times: Any, half_life: Any, *, now: Any = None) -> np.ndarray:
+    """Turn timestamps into a ``sample_weight`` that halves with every ``half_life`` of age.
+
+    Parameters
+    ----------
+    times : column of shape (n_events,)
+        Dates and times, or numbers such as Unix seconds.
+    half_life : timedelta or float
+        A duration for dates and times. For numbers, a number in their unit.
+    now : datetime or float, default=None
+        The time whose weight is 1. By default, the latest of `times`. Later events weigh more
+        than 1, so that giving each update the `now` of the fit keeps all weights on one scale.
+
+    Returns
+    -------
+    ndarray of shape (n_events,)
+
+    Examples
+    --------
+    >>> from datetime import date, timedelta
+    >>> from alsrec import recency_weights
+    >>> days = [date(2024, 3, 1), date(2024, 3, 8), date(2024, 3, 15)]
+    >>> recency_weights(days, half_life=timedelta(days=7))
+    array([0.25, 0.5 , 1.  ])
+    """
+    times = read_times(times, "times")
+    if not len(times):
+        return np.empty(0)
+    reference = times.max(keepdims=True) if now is None else read_times([now], "now")
+    are_dates = times.dtype.kind == "M"
+    is_duration = isinstance(half_life, timedelta | np.timedelta64)
+    if is_duration != are_dates or not (is_duration or isinstance(half_life, Real)):
+        wanted = "a datetime.timedelta" if are_dates else "a number in the same unit"
+        raise TypeError(
+            f"times holds {times.dtype}, so half_life must be {wanted}. Got {half_life!r}."
+        )
+    if (reference.dtype.kind == "M") != are_dates:
+        raise TypeError(f"now must be of the same kind as times, {times.dtype}. Got {now!r}.")
+
+    if are_dates:
+        second = np.timedelta64(1, "s")
+        ages, span = (reference - times) / second, np.timedelta64(half_life, "us") / second
+    else:
+        ages, span = reference.astype(np.float64) - times, half_life
+    if not span > 0:
+        raise ValueError(f"half_life must be positive. Got {half_life!r}.")
+    if ages.min() < -100 * span:
+        raise ValueError(
+            f"times go on for over 100 half-lives after now={now!r}. Check that they share a unit."
+        )
+    return np.exp2(-ages / span)

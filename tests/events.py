@@ -1,0 +1,23 @@
+"""A small table of events, for the tests of Recommender."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from alsrec import ExplicitALS, ImplicitALS, Recommender
+
+MODELS = [ExplicitALS, ImplicitALS]
+each_model = pytest.mark.parametrize("model", MODELS)
+
+
+def make_events(n_events=700, seed=0):
+    """Users "u00" to "u39" rate items 100 to 149, and like those of their own parity."""
+    rng = np.random.default_rng(seed)
+    users, items = rng.integers(40, size=n_events), (50 * rng.random(n_events) ** 2).astype(int)
+    ratings = 1 + 3 * ((users + items) % 2 == 0) + rng.integers(2, size=n_events)
+    return pd.DataFrame({"who": [f"u{u:02}" for u in users], "what": 100 + items, "y": ratings})
+
+
+def fitted(model, events, sample_weight=None, **options):
+    recommender = Recommender(model(4), user="who", item="what", random_state=0, **options)
+    return recommender.fit(events, events["y"], sample_weight)
