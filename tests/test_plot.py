@@ -7,7 +7,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import silhouette_score
 from sklearn.model_selection import GridSearchCV
 
-from alsrec import ExplicitALS, ImplicitALS
+from alsrec import ExplicitALS, ImplicitALS, Recommender
 from alsrec.datasets import make_interactions, make_ratings
 from alsrec.plot import ItemMapDisplay, LossCurveDisplay, SearchDisplay
 
@@ -66,3 +66,13 @@ def test_labels_stay_text(topics):
 def test_item_map_refuses_items_and_labels_that_do_not_fit(topics, options, message):
     with pytest.raises(ValueError, match=message):
         ItemMapDisplay.from_estimator(topics[0], **options)
+
+
+def test_displays_take_a_recommender_and_its_ids():
+    events = make_interactions(60, 20, as_frame=True, random_state=0).astype({"item": str})
+    recommender = Recommender(ImplicitALS(3, reg=1, random_state=0)).fit(events)
+    everything = ItemMapDisplay.from_estimator(recommender).coordinates
+    backwards = ItemMapDisplay.from_estimator(recommender, items=recommender.item_ids_[::-1])
+    np.testing.assert_allclose(backwards.coordinates[::-1], everything, atol=1e-4)
+    losses = LossCurveDisplay.from_estimator(recommender).losses
+    np.testing.assert_array_equal(losses, recommender.estimator_.loss_curve_)
