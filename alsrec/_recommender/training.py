@@ -1,9 +1,10 @@
 """Fit a model to a table, from scratch or from an earlier fit."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from alsrec._als.side import ITEMS, USERS, Side
 from alsrec._data.features import Features
@@ -26,16 +27,43 @@ def train(
         raise ValueError(
             "There is nothing to learn from: X has 0 samples, or each has a zero weight or count."
         )
-    users, user_features, user_names = _index(model, USERS, events.users, features[USERS], layout)
-    items, item_features, item_names = _index(model, ITEMS, events.items, features[ITEMS], layout)
-    sums = add_up(events.users.codes, events.items.codes, events.amounts, (len(users), len(items)))
+    setup = set_up(model, (events.users, events.items), layout, features, previous)
+    sums = add_up(events.users.codes, events.items.codes, events.amounts, setup.shape)
+    model._fit_entries(as_entries(sums), setup.features, setup.start)
+    return setup.around(model, layout, sums)
+
+
+class Setup(NamedTuple):
+    """All that a fit needs besides the events, wherever those are held."""
+
+    ids: tuple[IdIndex, IdIndex]
+    features: tuple[Features | None, Features | None]
+    feature_names: tuple[list[str] | None, list[str] | None]
+    start: tuple[Side, Side] | None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.ids[USERS]), len(self.ids[ITEMS])
+
+    def around(self, model: FactorModel, layout: Layout, sums: csr_array | None) -> Fitted:
+        fitted = Fitted.around(model, self.ids, layout, sums)
+        return replace(fitted, feature_names=self.feature_names)
+
+
+def set_up(
+    model: FactorModel,
+    ids: tuple[Ids, Ids],
+    layout: Layout,
+    features: tuple[Any, Any],
+    previous: Fitted | None,
+) -> Setup:
+    users, user_features, user_names = _index(model, USERS, ids[USERS], features[USERS], layout)
+    items, item_features, item_names = _index(model, ITEMS, ids[ITEMS], features[ITEMS], layout)
     start = None
     if previous is not None:
         with previous.lock.unchanging:
             start = _carried(previous, model, USERS, users), _carried(previous, model, ITEMS, items)
-    model._fit_entries(as_entries(sums), (user_features, item_features), start)
-    fitted = Fitted.around(model, (users, items), layout, sums)
-    return replace(fitted, feature_names=(user_names, item_names))
+    return Setup((users, items), (user_features, item_features), (user_names, item_names), start)
 
 
 def _index(
