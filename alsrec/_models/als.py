@@ -69,12 +69,14 @@ class ALSModel(FactorModel):
     def _learn(
         self, entries: Entries, features: Pair, start: tuple[Side, Side] | None
     ) -> tuple[Side, Side]:
-        seed = int(self._generator().integers(2**31))
-        max_iter, tol = self.max_iter, self.tol
+        seed, max_iter, tol = self._seed(), self.max_iter, self.tol
         if self.early_stopping:
             self.validation_scores_ = self._validate(entries, features, start, seed)
             max_iter, tol = int(self.validation_scores_.argmax()) + 1, 0
         return self._alternate(LocalInteractions(entries), features, start, seed, max_iter, tol)
+
+    def _seed(self) -> int:
+        return int(self._generator().integers(2**31))
 
     def _started(
         self, data: Interactions, features: Pair, start: tuple[Side, Side] | None, seed: int
