@@ -6,6 +6,7 @@ from alsrec._models.explicit import ExplicitALS
 from alsrec._models.implicit import ImplicitALS
 from alsrec._recommender.recency import recency_weights
 from alsrec._recommender.recommender import Recommender
+from alsrec._recommender.saving import load, save
 from alsrec._versions import show_versions
 
 __version__ = _version("alsrec")
@@ -13,6 +14,8 @@ __all__ = [
     "ExplicitALS",
     "ImplicitALS",
     "Recommender",
+    "load",
     "recency_weights",
+    "save",
     "show_versions",
 ]

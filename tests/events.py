@@ -18,6 +18,11 @@ def make_events(n_events=700, seed=0):
     return pd.DataFrame({"who": [f"u{u:02}" for u in users], "what": 100 + items, "y": ratings})
 
 
+def small(model):
+    """A model for so few events, whatever the rule for an implicit "auto" is."""
+    return ImplicitALS(4, reg=1, alpha=2) if model is ImplicitALS else model(4)
+
+
 def fitted(model, events, sample_weight=None, **options):
-    recommender = Recommender(model(4), user="who", item="what", random_state=0, **options)
+    recommender = Recommender(small(model), user="who", item="what", random_state=0, **options)
     return recommender.fit(events, events["y"], sample_weight)

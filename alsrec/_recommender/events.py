@@ -168,7 +168,6 @@ def as_entries(sums: sparse.csr_array) -> Entries:
         )
     values, weights = sums.data, None
     if values.dtype.kind == "c":
-        values = sums.data.real / sums.data.imag
-        weights = sums.data.imag.copy() if (sums.data.imag != 1).any() else None
+        values, weights = sums.data.real / sums.data.imag, sums.data.imag.copy()
     indices = sums.indices.astype(np.int32, copy=False)
     return Entries(sums.indptr.astype(np.int64), indices, values, sums.shape[1], weights)

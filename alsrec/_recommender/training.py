@@ -29,7 +29,11 @@ def train(
         )
     setup = set_up(model, (events.users, events.items), layout, features, previous)
     sums = add_up(events.users.codes, events.items.codes, events.amounts, setup.shape)
-    model._fit_entries(as_entries(sums), setup.features, setup.start)
+    entries = as_entries(sums)
+    # Only a fit may drop weights of 1. Later, no weights would mean the fit's mean weight.
+    if entries.weights is not None and (entries.weights == 1).all():
+        entries = replace(entries, weights=None)
+    model._fit_entries(entries, setup.features, setup.start)
     return setup.around(model, layout, sums)
 
 

@@ -4,7 +4,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from events import MODELS, each_model, fitted, make_events
+from events import MODELS, each_model, fitted, make_events, small
 from scipy import sparse
 from sklearn.base import is_regressor
 from sklearn.metrics import root_mean_squared_error
@@ -34,7 +34,7 @@ def test_it_learns_what_the_model_learns_from_the_merged_matrix(model):
     rec = fitted(model, events, weights, dtype="float64")
     pairs = events.assign(sum=events.y * weights, weight=weights).groupby(["who", "what"])
     sums, totals = (pairs[name].sum().unstack().fillna(0).to_numpy() for name in ("sum", "weight"))
-    plain = model(4, random_state=0)
+    plain = small(model).set_params(random_state=0)
     if model is ExplicitALS:
         plain.fit(sums / np.maximum(totals, 1), entry_weight=totals)
     else:

@@ -1,0 +1,78 @@
+"""Parameters and fitted values as JSON, with their arrays set aside by name."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from alsrec._data.sparse_input import check_structure
+from alsrec._recommender.archive import as_bytes, from_bytes
+
+
+def encode(value: Any, path: str, arrays: dict[str, np.ndarray]) -> Any:
+    """JSON for `value`. Its arrays go into `arrays`, under names that start with `path`."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"$float": str(value)}
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+        return {key: encode(part, f"{path}/{key}", arrays) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        parts = [encode(part, f"{path}/{i}", arrays) for i, part in enumerate(value)]
+        return parts if isinstance(value, list) else {"$tuple": parts}
+    if isinstance(value, np.random.RandomState):
+        return {"$random_state": encode(value.get_state(), path, arrays)}
+    if sparse.issparse(value):
+        matrix = sparse.csr_array(value)
+        parts = [matrix.data, matrix.indices, matrix.indptr, matrix.shape]
+        names = "data", "indices", "indptr", "shape"
+        return {"$csr": encode(dict(zip(names, parts, strict=True)), path, arrays)}
+    if not hasattr(value, "__array__"):
+        raise TypeError(f"Cannot save {path}, which is a {type(value).__name__}. Use pickle.")
+    array = np.asarray(value)
+    if array.dtype == object:
+        arrays[path] = as_bytes(array.tolist())
+        return {"$objects": path}
+    arrays[path] = array
+    return {"$array": path}
+
+
+def decode(node: Any, arrays: dict[str, np.ndarray]) -> Any:
+    """The value that `encode` was given. Dataframes come back as arrays."""
+    match node:
+        case list():
+            return [decode(part, arrays) for part in node]
+        case {"$float": text}:
+            return float(text)
+        case {"$tuple": parts}:
+            return tuple(decode(parts, arrays))
+        case {"$random_state": state}:
+            return _random_state(*decode(state, arrays))
+        case {"$csr": parts}:
+            return _csr(**decode(parts, arrays))
+        case {"$objects": path}:
+            return np.array(from_bytes(arrays[path]), dtype=object)
+        case {"$array": path}:
+            return np.asarray(arrays[path], arrays[path].dtype.newbyteorder("="), order="C")
+        case dict():
+            return {key: decode(part, arrays) for key, part in node.items()}
+    return node
+
+
+def _random_state(
+    name: str, key: np.ndarray, position: int, has_gauss: int, gauss: float
+) -> np.random.RandomState:
+    if not 0 <= position <= len(key):  # NumPy would read memory at that place.
+        raise ValueError("a random_state is out of range")
+    random = np.random.RandomState()
+    random.set_state((name, key, position, has_gauss, gauss))
+    return random
+
+
+def _csr(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, shape: Any) -> sparse.csr_array:
+    matrix = sparse.csr_array((data, indices, indptr), shape=shape)
+    check_structure(matrix, "A saved matrix")
+    return matrix

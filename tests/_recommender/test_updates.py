@@ -1,0 +1,237 @@
+import copy
+import itertools
+import multiprocessing
+import os
+import pickle
+import sys
+import threading
+
+import numpy as np
+import pandas as pd
+import pytest
+from events import each_model, fitted, make_events
+
+from alsrec import ExplicitALS, ImplicitALS, Recommender
+
+NEWS = pd.DataFrame(
+    {
+        "who": ["u01", "u01", "new", "new", "u02"],
+        "what": [100, 7, 101, 7, 149],
+        "y": [5, 4, 2, 1, 3],
+    }
+)
+
+
+def state(rec):
+    """Everything that an update changes, as seen from outside and in the Gram matrices."""
+    model, users = rec.estimator_, [*rec.user_ids_[:5], "new"]
+    return [
+        rec.user_ids_.tolist(),
+        rec.item_ids_.tolist(),
+        rec.history_.toarray(),
+        rec.recommend(users, 60).to_dict("list"),
+        model.n_features_in_,
+        [(copy.deepcopy(side.rows.arrays()), side.gram) for side in model._sides],
+    ]
+
+
+def history_table(rec):
+    frame = pd.DataFrame(rec.history_.toarray(), rec.user_ids_, rec.item_ids_)
+    return frame.sort_index().sort_index(axis=1)
+
+
+def assert_grams_are_current(rec):
+    for side in rec.estimator_._sides:
+        factors = side.rows.factors.astype(float)
+        gram = factors.T @ (factors * side.rows.weight[:, None])
+        np.testing.assert_allclose(side.gram, gram, atol=1e-5 * gram.max())
+
+
+@each_model
+def test_histories_merge_as_in_one_fit(model):
+    events = make_events()
+    weights = np.random.default_rng(0).random(len(events))
+    rec = fitted(model, events[:60], weights[:60])
+    for part in np.array_split(np.arange(60, len(events)), 7):
+        rec.partial_fit(events.iloc[part], events.y[part], weights[part])
+    whole = fitted(model, events, weights)
+    pd.testing.assert_frame_equal(history_table(rec), history_table(whole), rtol=1e-5)
+    assert_grams_are_current(rec)
+
+
+@each_model
+def test_only_touched_rows_change_and_touched_users_are_solved_exactly(model):
+    rec = fitted(model, make_events(), dtype="float64")
+    before = copy.deepcopy(rec.estimator_)
+    after = rec.partial_fit(NEWS, NEWS.y).estimator_
+    moved_users = (after.user_factors_[:-1] != before.user_factors_).any(axis=1)
+    moved_items = (after.item_factors_[:-1] != before.item_factors_).any(axis=1)
+    assert rec.user_ids_[:-1][moved_users].tolist() == ["u01", "u02"]
+    assert rec.item_ids_[:-1][moved_items].tolist() == [100, 101, 149]
+    assert after.item_factors_[-1].any()
+    history = rec.history_[[-1]]
+    solved = after.transform(history, entry_weight=history.astype(bool))
+    np.testing.assert_allclose(after.user_factors_[-1:], solved)
+
+
+def test_a_new_item_meets_the_textbook_equation():
+    rec = fitted(
+        lambda k: ImplicitALS(k, reg=2, alpha=3, confidence="linear"),
+        make_events(),
+        dtype="float64",
+    )
+    users = rec.estimator_.user_factors_.copy()
+    rec.partial_fit([("u01", 7), ("u04", 7)], [1, 2])
+    confidence, liked = np.ones(40), np.zeros(40)
+    confidence[[1, 4]], liked[[1, 4]] = [4, 7], 1
+    expected = np.linalg.solve(
+        users.T @ (confidence[:, None] * users) + 2 * np.eye(4), users.T @ (confidence * liked)
+    )
+    np.testing.assert_allclose(rec.estimator_.item_factors_[-1], expected, atol=1e-9)
+
+
+@each_model
+def test_searches_follow_an_update(model):
+    rec = fitted(model, make_events())
+    rec.recommend("u01"), rec.similar_items(100)
+    rec.partial_fit(NEWS[:2], NEWS.y[:2])
+    fresh = pickle.loads(pickle.dumps(rec))
+    assert rec.recommend(rec.user_ids_, 60).equals(fresh.recommend(rec.user_ids_, 60))
+    assert rec.similar_items([100, 7], 60).equals(fresh.similar_items([100, 7], 60))
+    assert 7 not in rec.recommend("u01", 60)["item"].tolist()
+
+
+def test_a_new_user_of_only_new_items_gets_popular_items():
+    rec = fitted(ImplicitALS, make_events()).partial_fit([("new", 7)])
+    assert rec.recommend("new", 5)["item"].equals(rec.recommend("stranger", 5)["item"])
+
+
+@each_model
+@pytest.mark.parametrize(
+    ("pairs", "y"), [([("new", "7")], [1]), ([("new", 7)] * 2, [3e38] * 2), ([("new", 7)], [None])]
+)
+def test_a_refused_update_changes_nothing(model, pairs, y):
+    rec = fitted(model, make_events())
+    before = state(rec)
+    with pytest.raises((TypeError, ValueError)):
+        rec.partial_fit(pairs, y)
+    np.testing.assert_equal(state(rec), before)
+
+
+def update_until(rec, n_lines):
+    """Update, with Ctrl-C at a line of the code that makes changes. Return whether it ended."""
+    lines, outer = itertools.count(), sys.gettrace()
+    files = ("editing.py", "history.py", "ids.py", "ranking.py", "side.py")
+
+    def trace(frame, event, _):
+        if event == "line" and next(lines) == n_lines:
+            raise KeyboardInterrupt
+        return trace
+
+    sys.settrace(lambda frame, *_: trace if frame.f_code.co_filename.endswith(files) else None)
+    try:
+        rec.partial_fit(NEWS, NEWS.y)
+    except KeyboardInterrupt:
+        return False
+    finally:
+        sys.settrace(outer)
+    return True
+
+
+def test_ctrl_c_anywhere_leaves_the_model_as_it_was():
+    rec = fitted(ExplicitALS, make_events())
+    before, expected = state(rec), state(copy.deepcopy(rec).partial_fit(NEWS, NEWS.y))
+    n_lines = 0
+    while not update_until(rec, n_lines):
+        np.testing.assert_equal(state(rec), before)
+        n_lines += 5
+    assert n_lines > 200
+    np.testing.assert_equal(state(rec), expected)
+
+
+def test_readers_see_only_whole_updates():
+    events = make_events()
+    rec, batches = fitted(ImplicitALS, events[:300]), np.array_split(np.arange(300, 700), 20)
+
+    def answer(rec):
+        return tuple(rec.recommend(["u01", "u02", "u03"], 60)["score"])
+
+    twin = copy.deepcopy(rec)
+    whole = {answer(twin), *(answer(twin.partial_fit(events.iloc[rows])) for rows in batches)}
+    seen, done = set(), threading.Event()
+
+    def read():
+        while not done.is_set():
+            seen.add(answer(rec))
+
+    readers = [threading.Thread(target=read) for _ in range(3)]
+    for reader in readers:
+        reader.start()
+    try:
+        for rows in batches:
+            rec.partial_fit(events.iloc[rows])
+    finally:
+        done.set()
+        for reader in readers:
+            reader.join()
+    assert len(seen) > 1
+    assert seen <= whole
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_forked_during_a_read_can_update():
+    rec = fitted(ImplicitALS, make_events())
+    child = multiprocessing.get_context("fork").Process(target=rec.partial_fit, args=[[("u01", 7)]])
+    with rec._reading():
+        child.start()
+    child.join(30)
+    child.kill()
+    assert child.exitcode == 0
+
+
+@each_model
+def test_removal_forgets_ids_and_histories_and_updates_go_on(model):
+    events = make_events()
+    rec = fitted(model, events).partial_fit(NEWS, NEWS.y)
+    expected = history_table(rec).drop(index=["u01", "new"], columns=100)
+    rec.remove_users(["u01", "new"]).remove_items(100)
+    pd.testing.assert_frame_equal(history_table(rec), expected)
+    assert_grams_are_current(rec)
+    assert b"u01" not in pickle.dumps(rec)
+    assert 100 not in rec.recommend(rec.user_ids_, 60, exclude_seen=False)["item"].tolist()
+    rec.partial_fit([("u01", 101)], [3])
+    assert history_table(rec).loc["u01"].sum() == 3
+
+
+def test_an_item_that_only_a_removed_user_had_keeps_no_trace_of_them():
+    rec = fitted(ImplicitALS, make_events()).partial_fit([("u01", 7)])
+    assert not rec.remove_users("u01").estimator_.item_factors_[-1].any()
+
+
+def test_removing_an_unknown_id_removes_nothing():
+    rec = fitted(ImplicitALS, make_events())
+    with pytest.raises(ValueError, match="such as 'typo'"):
+        rec.remove_users(["u01", "typo"])
+    assert "u01" in rec.user_ids_
+
+
+@pytest.mark.parametrize("model", [ExplicitALS(4, reg=1), ImplicitALS(4, reg=1, alpha=1)])
+def test_warm_start_carries_factors_by_id_when_the_catalogue_changes(model):
+    events = make_events()
+    later = pd.concat([events[(events.who != "u00") & (events.what != 149)], NEWS[:4]])
+    rec = Recommender(copy.copy(model), random_state=0).fit(events, events.y)
+    converged = copy.deepcopy(rec).fit(later, later.y).estimator_.loss_curve_[-1]
+    cold = copy.deepcopy(rec).set_params(estimator__max_iter=1).fit(later, later.y)
+    rec.set_params(estimator__max_iter=1, estimator__warm_start=True).fit(later, later.y)
+    assert rec.estimator_.loss_curve_[-1] < 1.03 * converged < cold.estimator_.loss_curve_[-1]
+    assert "u00" not in rec.user_ids_
+    with pytest.raises(ValueError, match="same model and n_components"):
+        rec.set_params(estimator__n_components=5).fit(later, later.y)
+
+
+def test_warm_start_learns_ids_that_share_nothing_with_the_old():
+    events = make_events()
+    rec = fitted(lambda k: ImplicitALS(k, reg=1, alpha=2, warm_start=True), events)
+    others = events.assign(who="x" + events.who, what=events.what + 100)
+    assert rec.fit(others).predict(others).mean() > 0.3
