@@ -103,6 +103,14 @@ def _factorize(column: Column, name: str) -> tuple[np.ndarray, np.ndarray]:
         positions: dict[Any, int] = {}
         codes = [positions.setdefault(value, len(positions)) for value in column.tolist()]
         return np.array(codes, dtype=np.intp), np.fromiter(positions, object, len(positions))
+    n_rows = len(column)
+    if column.dtype.kind in "iu" and n_rows and 0 <= column.min() <= column.max() < n_rows:
+        used = np.zeros(n_rows, bool)  # Such dense ids need no sort.
+        used[column] = True
+        found = np.flatnonzero(used)
+        numbers = np.empty(found[-1] + 1, np.intp)
+        numbers[found] = np.arange(len(found))
+        return numbers[column], found.astype(column.dtype)
     found, codes = np.unique(column, return_inverse=True)
     return codes, found
 

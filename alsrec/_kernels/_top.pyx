@@ -102,8 +102,8 @@ cdef inline bint is_excluded(const Job* job, Py_ssize_t query, int32_t item) noe
 
 cdef inline void fetch(const Job* job, int32_t item, Py_ssize_t n_bytes) noexcept nogil:
     cdef Py_ssize_t line
-    for line in range(0, n_bytes, 64):
-        prefetch(job.factors + item * job.factor_stride + line)
+    for line in range(0, n_bytes + 63, 64):  # A row may start in the middle of a cache line.
+        prefetch(job.factors + item * job.factor_stride + min(line, n_bytes - 1))
 
 
 cdef void offer(
