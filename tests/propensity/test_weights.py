@@ -4,8 +4,15 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from scipy import sparse
+from scipy.special import expit
 
-from alsrec.propensity import effective_sample_size, inverse_propensity_weights
+from alsrec import ImplicitALS, Recommender
+from alsrec.datasets import make_impressions
+from alsrec.propensity import (
+    effective_sample_size,
+    estimate_position_bias,
+    inverse_propensity_weights,
+)
 
 
 @pytest.mark.parametrize("column", [list, pd.Series, pl.Series, lambda x: pa.chunked_array([x])])
@@ -58,3 +65,16 @@ def test_misaligned_propensities_are_refused():
         inverse_propensity_weights(frame.T, observed=frame)
     with pytest.raises(ValueError, match="a cell twice"):
         inverse_propensity_weights(sparse.coo_array(([0.2, 0.2], ([0, 0], [0, 0]))))
+
+
+def test_weighted_training_ranks_by_true_relevance_better():
+    log, truth = make_impressions(1000, 200, n_lists=50, return_truth=True, random_state=0)
+    clicks, relevance = log[log.clicked], expit(truth.user_factors @ truth.item_factors.T)
+    weights = inverse_propensity_weights(estimate_position_bias(log).propensity(clicks.position))
+    recommender = Recommender(ImplicitALS(8, reg=30, alpha=3, confidence="linear"), random_state=0)
+
+    def quality(sample_weight):
+        top = recommender.fit(clicks, sample_weight=sample_weight).recommend(range(1000))
+        return relevance[top.user, top.item].mean()
+
+    assert quality(weights) > quality(None) + 0.05
