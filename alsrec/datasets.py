@@ -3,14 +3,15 @@
 Each takes time and memory in proportion to its entries, not to users x items.
 """
 
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from numpy.random import RandomState
 from numpy.typing import NDArray
 from scipy import sparse, special
-from sklearn.utils import Bunch, check_random_state, check_scalar
+from sklearn.utils import Bunch, check_random_state
+
+from alsrec._data.parameters import check_number
 
 __all__ = ["make_impressions", "make_interactions", "make_ratings"]
 
@@ -70,7 +71,7 @@ def make_ratings(
     ((100, 50), 1.0, 5.0)
     """
     _check_sizes(n_users=n_users, n_items=n_items, n_components=n_components)
-    check_scalar(noise, "noise", Real, min_val=0)
+    check_number("noise", noise, 0)
     rng = check_random_state(random_state)
     users = _draw_users(n_users, n_per_user, rng)
     items = rng.choice(n_items, users.size, p=_popularity(n_items, 0.5, rng))
@@ -145,8 +146,8 @@ def make_interactions(
     ['user', 'item', 'count', 'time']
     """
     _check_sizes(n_users=n_users, n_items=n_items)
-    check_scalar(n_components, "n_components", Integral, min_val=1, max_val=n_items)
-    check_scalar(noise, "noise", Real, min_val=0, max_val=1)
+    check_number("n_components", n_components, 1, n_items, whole=True)
+    check_number("noise", noise, 0, 1)
     rng = check_random_state(random_state)
     users = _draw_users(n_users, n_per_user, rng)
     favourites = rng.randint(n_components, size=(n_users, 2))
@@ -223,9 +224,9 @@ def make_impressions(
     import pandas as pd
 
     _check_sizes(n_users=n_users, n_items=n_items, n_lists=n_lists)
-    check_scalar(n_positions, "n_positions", Integral, min_val=1, max_val=n_items)
-    check_scalar(decay, "decay", Real, min_val=0)
-    check_scalar(shuffled, "shuffled", Real, min_val=0, max_val=1)
+    check_number("n_positions", n_positions, 1, n_items, whole=True)
+    check_number("decay", decay, 0)
+    check_number("shuffled", shuffled, 0, 1)
     rng = check_random_state(random_state)
     # Adding 0, 1, 2, ... to sorted draws makes them distinct.
     draws = rng.randint(n_items - n_positions + 1, size=(n_users * n_lists, n_positions))
@@ -250,12 +251,12 @@ def make_impressions(
 
 def _check_sizes(**sizes: int) -> None:
     for name, size in sizes.items():
-        check_scalar(size, name, Integral, min_val=1)
+        check_number(name, size, 1, whole=True)
 
 
 def _draw_users(n_users: int, n_per_user: float, rng: RandomState) -> NDArray:
     """Return the user of each draw, with log-normal activity and one draw at least."""
-    check_scalar(n_per_user, "n_per_user", Real, min_val=1)
+    check_number("n_per_user", n_per_user, 1)
     activity = rng.lognormal(0, 0.5, n_users)
     lengths = 1 + rng.poisson((n_per_user - 1) * activity / activity.mean())
     return np.repeat(np.arange(n_users), lengths)

@@ -34,9 +34,10 @@ def test_frame_holds_the_same_entries_as_the_matrix(make):
 
 @pytest.mark.parametrize("make", [make_ratings, make_interactions])
 @pytest.mark.parametrize("name", ["n_users", "n_items", "n_per_user", "n_components", "noise"])
-def test_negative_sizes_are_refused(make, name):
+@pytest.mark.parametrize("value", [-1, np.nan])
+def test_impossible_sizes_are_refused(make, name, value):
     with pytest.raises(ValueError, match=name):
-        make(**{name: -1})
+        make(**{name: value})
 
 
 def test_clicks_are_examination_times_relevance_in_lists_without_repeats():

@@ -1,16 +1,16 @@
 """Splits of a matrix's entries, which keep every user and item on both sides."""
 
 from collections.abc import Iterator
-from numbers import Integral
 from typing import Any
 
 from numpy.random import RandomState
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
-from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils import check_random_state
 
 from alsrec._data.entries import Entries
 from alsrec._data.matrices import read_ratings
+from alsrec._data.parameters import check_number
 from alsrec._kernels.threads import thread_count
 from alsrec.model_selection._table_splits import check_share, deal
 
@@ -94,7 +94,7 @@ def mask_folds(
     >>> [test.nnz for train, test in mask_folds([[5, 3, 0, 1, 4]], n_splits=2)]
     [2, 2]
     """
-    check_scalar(n_splits, "n_splits", Integral, min_val=2)
+    check_number("n_splits", n_splits, 2, whole=True)
     entries = _read(X, missing_values)
     folds = deal(entries.row_numbers(), n_splits, check_random_state(random_state))
     return (_sides(entries, folds == fold) for fold in range(n_splits))

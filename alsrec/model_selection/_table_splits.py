@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.random import RandomState
 from numpy.typing import NDArray
 from sklearn.model_selection import BaseCrossValidator
-from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils import check_random_state
 
 from alsrec._data.ids import read_id_column
+from alsrec._data.parameters import check_number
 from alsrec._data.tables import Table, read_times
 
 
@@ -23,7 +24,7 @@ def deal(users: NDArray, n_splits: int, rng: RandomState) -> NDArray:
     if order.size < n_splits:
         raise ValueError(
             f"Cannot make {n_splits} folds: only {order.size} entries belong to users who have "
-            "more than one item."
+            "more than one item. For a table, check which columns are given as user and item."
         )
     folds = np.full(users.size, -1)
     folds[order] = np.arange(order.size) % n_splits
@@ -93,7 +94,8 @@ class UserKFold(_TableSplitter):
         item: Any = 1,
         random_state: int | RandomState | None = None,
     ) -> None:
-        self.n_splits = check_scalar(n_splits, "n_splits", Integral, min_val=2)
+        check_number("n_splits", n_splits, 2, whole=True)
+        self.n_splits = n_splits
         self.user, self.item, self.random_state = user, item, random_state
 
     def _test_masks(self, table: Table) -> Iterator[NDArray[np.bool_]]:
@@ -131,7 +133,8 @@ class LeaveLastOut(_TableSplitter):
     """
 
     def __init__(self, n: int = 1, *, time: Any, user: Any = 0) -> None:
-        self.n = check_scalar(n, "n", Integral, min_val=1)
+        check_number("n", n, 1, whole=True)
+        self.n = n
         self.time, self.user = time, user
 
     def _test_masks(self, table: Table) -> Iterator[NDArray[np.bool_]]:
@@ -192,9 +195,9 @@ class TimeSplit(_TableSplitter):
 
 
 def check_share(test_size: float) -> float:
-    return check_scalar(
-        test_size, "test_size", Real, min_val=0, max_val=1, include_boundaries="neither"
-    )
+    if not (isinstance(test_size, Real) and 0 < test_size < 1):
+        raise ValueError(f"test_size must be a share between 0 and 1, but is {test_size!r}.")
+    return test_size
 
 
 def _read_cutoff(cutoff: Any, times: NDArray, example: Any) -> Any:

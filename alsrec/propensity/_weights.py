@@ -1,15 +1,15 @@
 """Inverse-propensity weights, and what they cost in precision."""
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.utils import check_array, check_scalar
+from sklearn.utils import check_array
 
 from alsrec._data.labels import check_labels, labels_of
 from alsrec._data.matrices import read_ratings
+from alsrec._data.parameters import check_number
 from alsrec._data.tables import read_numbers
 from alsrec._kernels.threads import thread_count
 
@@ -127,10 +127,12 @@ def _invert(chances: NDArray, clip: float | str | None, normalize: bool) -> NDAr
             f"{outside[0]:g}. What was observed had a chance above 0. For a matrix with gaps, pass "
             "the ratings as observed."
         )
+    chances = np.maximum(chances, 1e-290)  # So that the inverses and their sum stay finite.
     if clip == "auto":
         weights = 1 / chances
         weights = np.minimum(weights, np.sqrt(weights.size) * weights.mean())
     else:
-        floor = 0 if clip is None else check_scalar(clip, "clip", Real, min_val=0, max_val=1)
+        floor = 0 if clip is None else clip
+        check_number("clip, the least propensity,", floor, 0, 1, auto=True)
         weights = 1 / np.maximum(chances, floor)
     return weights / weights.mean() if normalize else weights

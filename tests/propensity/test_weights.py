@@ -78,3 +78,7 @@ def test_weighted_training_ranks_by_true_relevance_better():
         return relevance[top.user, top.item].mean()
 
     assert quality(weights) > quality(None) + 0.05
+
+
+def test_the_smallest_propensities_give_finite_weights():
+    np.testing.assert_allclose(inverse_propensity_weights([0.5, 1e-320]), [0, 2], atol=1e-9)
