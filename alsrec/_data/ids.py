@@ -54,9 +54,13 @@ class Ids(NamedTuple):
             raise ValueError(f"{self.name} repeats the id {repeated!r}. Give each id one row.")
 
 
+def id_column(values: Any, name: str) -> Column:
+    return as_column([values] if isinstance(values, str | Real) else values, name)
+
+
 def read_ids(values: Any, name: str) -> Ids:
     """Check and number a column of ids, or a single id. `name` is what errors call it."""
-    column = as_column([values] if isinstance(values, str | Real) else values, name)
+    column = id_column(values, name)
     try:
         codes, found = _factorize(column, name)
     except TypeError as error:

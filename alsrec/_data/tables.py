@@ -102,7 +102,7 @@ def _as_rows(table: Any, name: str) -> np.ndarray:
     if rows.ndim != (1 if rows.dtype.names else 2):
         raise ValueError(
             f"{name} must be a table, but is a {rows.ndim}-dimensional {type(table).__name__}. "
-            "Reshape your data to have a row for each event and a column for each field."
+            "Reshape your data into a dataframe, or a list of (user, item) rows."
         )
     return rows
 
@@ -180,7 +180,7 @@ def read_numbers(values: Any, name: str, n_rows: int | None = None) -> np.ndarra
     array = _to_array(as_column(values, name), name)
     if n_rows is not None and len(array) != n_rows:
         raise ValueError(f"{name} has {len(array)} values, but the table has {n_rows} rows.")
-    if array.dtype.kind not in "biuf":
+    if array.dtype.kind not in "biuf" and len(array):
         _refuse_non_numbers(array, name)
     numbers = array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
     if not np.isfinite(numbers).all():

@@ -5,6 +5,7 @@ that is the sum of weight x count. For ratings, whose weighted mean is wanted, e
 weight x rating is its real part and weight its imaginary part. A rating of 0 is then no zero cell.
 """
 
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -13,9 +14,9 @@ from scipy import sparse
 from sklearn.utils import column_or_1d
 
 from alsrec._data.entries import Entries
-from alsrec._data.ids import Ids, read_id_column, read_ids
+from alsrec._data.ids import Ids, id_column, read_id_column, read_ids
 from alsrec._data.parameters import check_number
-from alsrec._data.tables import Table, as_column, read_numbers
+from alsrec._data.tables import Table, is_table, read_numbers
 from alsrec._models.base import FactorModel
 
 #: A smaller weight is raised to this, so that float32 does not round its event away.
@@ -35,6 +36,10 @@ class Layout(NamedTuple):
         first, second = table.position(user, "user"), table.position(item, "item")
         if first == second:
             raise ValueError(f"user={user!r} and item={item!r} are the same column of X.")
+        if not isinstance(user, str):
+            _check_position(table, first, "user")
+        if not isinstance(item, str):
+            _check_position(table, second, "item")
         labels = (table.labels[first], table.labels[second]) if table.labels else (0, 1)
         return cls(table.kind, table.n_columns, (first, second), _names(*labels))
 
@@ -58,10 +63,17 @@ class Layout(NamedTuple):
             return "user", "item"  # As in the answers of `recommend`.
         if self.names and any(isinstance(label, str) for label in labels):
             return self.names
+        if self.names and self.n_columns == table.n_columns == 2 and self.positions == (1, 0):
+            raise ValueError(
+                f"{table.name} has no column names, and the table in fit had its items first, so "
+                f"the order of these pairs is unclear. Name the columns {self.names}."
+            )
         if table.n_columns == self.n_columns:
             return self.positions
-        if table.n_columns >= 2 and self.positions == (0, 1):
-            return self.positions
+        if table.n_columns >= 2 and (
+            self.positions == (0, 1) or (self.names and table.n_columns == 2)
+        ):
+            return 0, 1
         raise ValueError(
             f"{table.name} has {table.n_columns} features, but Recommender is expecting "
             f"{self.n_columns} features as input, with user and item ids in columns "
@@ -71,11 +83,30 @@ class Layout(NamedTuple):
     def read_pairs(self, pairs: Any, name: str) -> tuple[Ids, Ids]:
         """Like `read`, for a table or for a mapping from each user to some items."""
         if not isinstance(pairs, Mapping):
+            if not is_table(pairs):
+                raise ValueError(
+                    f"{name} must be a table of (user, item) pairs, or a dict of each user's "
+                    "items. For one list that applies to every user, pass allowed or banned."
+                )
             return self.read(Table(pairs, name))
-        lists = [list(as_column(items, f"{name}[{user!r}]")) for user, items in pairs.items()]
+        lists = [list(id_column(items, f"{name}[{user!r}]")) for user, items in pairs.items()]
         users = [user for user, items in zip(pairs, lists, strict=True) for _ in items]
         items = [item for items in lists for item in items]
         return read_ids(users, f"the keys of {name}"), read_ids(items, name)
+
+
+def _check_position(table: Table, position: int, role: str) -> None:
+    """Refuse a position, such as the default, that the column names contradict."""
+    labels = [str(label) for label in table.labels or ()]
+    claimed = [label for label in labels if re.fullmatch(f"{role}[ _]?(id)?", label, re.IGNORECASE)]
+    if labels and (
+        labels[position] in ("", "Unnamed: 0") or (claimed and labels[position] not in claimed)
+    ):
+        advice = f"{role}={claimed[0]!r}" if claimed else f"its name as {role}"
+        raise ValueError(
+            f"{role}={position} takes the {role} ids from the column {labels[position]!r} of X, "
+            f"which looks like the wrong one. To name the column, pass {advice}."
+        )
 
 
 def _names(user: Any, item: Any) -> tuple[str, str] | None:

@@ -279,7 +279,8 @@ def _positions(fitted: Fitted, side: int, ids: Ids) -> np.ndarray:
     """The position of each distinct id, with a warning if hardly any is known."""
     positions = fitted.ids[side].find(ids.distinct, ids.name)
     unknown = positions < 0
-    if unknown.sum() > 1 and (share := unknown[ids.codes].mean()) > _MOSTLY:
+    few = np.clip(fitted.shape[side] / 20, 1, 100)  # Live traffic has that many, and a fold more.
+    if unknown.sum() > few and (share := unknown[ids.codes].mean()) > _MOSTLY:
         warnings.warn(
             f"{share:.0%} of the rows of X have {NAMES[side]}s that were not in fit, so their "
             "scores say little about the model. Cross-validation does that to a sorted table "

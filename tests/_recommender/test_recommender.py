@@ -79,6 +79,21 @@ def test_later_tables_are_read_by_name():
         rec.predict(events.rename(columns={"who": "name"}))
 
 
+def test_bare_pairs_are_user_then_item_unless_that_is_unclear():
+    events, pair = make_events(), [("u01", 100)]
+    expected = fitted(ExplicitALS, events).predict(pair)
+    assert fitted(ExplicitALS, events[["y", "what", "who"]]).predict(pair) == expected
+    rec = Recommender(ImplicitALS(2), user="who", item="what").fit(events[["what", "who"]])
+    with pytest.raises(ValueError, match="order of these pairs is unclear"):
+        rec.predict(pair)
+
+
+@pytest.mark.parametrize("labels", [["movie", "userId", "y"], ["Unnamed: 0", "who", "what"]])
+def test_default_positions_that_the_names_contradict_are_refused(labels):
+    with pytest.raises(ValueError, match="looks like the wrong one"):
+        Recommender(ImplicitALS(2)).fit(make_events().set_axis(labels, axis=1))
+
+
 def test_a_rating_of_zero_is_a_rating_and_a_count_of_zero_is_no_event():
     events = make_events()
     events.loc[events.who == "u00", "y"] = 0
@@ -138,6 +153,7 @@ def test_folds_of_a_sorted_table_warn_and_name_the_splitter(model):
         (ExplicitALS, lambda X: (X, None), "learns from ratings"),
         (ExplicitALS, lambda X: (X, X.y.astype(str)), "y holds text"),
         (ExplicitALS, lambda X: (X, X.y * 1e39), "overflows float32"),
+        (ExplicitALS, lambda X: (X[:0], X.who[:0]), "nothing to learn from"),
         (ImplicitALS, lambda X: (X, -X.y), "negative values"),
         (ImplicitALS, lambda X: (X, X.y, -X.y), "sample_weight has .* negative"),
         (ImplicitALS, lambda X: (X, X.y, 0 * X.y), "nothing to learn from"),
