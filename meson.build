@@ -35,6 +35,7 @@ endif
 
 # Kernels whose speed depends on the vector width are built once per level.
 vector_kernels = [
+  '_bpr',
   '_rows',
   '_top',
 ]

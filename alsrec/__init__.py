@@ -2,8 +2,11 @@
 
 from importlib.metadata import version as _version
 
+from alsrec._models.bpr import BPR
 from alsrec._models.explicit import ExplicitALS
+from alsrec._models.exposure import ExposureALS
 from alsrec._models.implicit import ImplicitALS
+from alsrec._models.svd import ImputedSVD
 from alsrec._recommender.recency import recency_weights
 from alsrec._recommender.recommender import Recommender
 from alsrec._recommender.saving import load, save
@@ -11,8 +14,11 @@ from alsrec._versions import show_versions
 
 __version__ = _version("alsrec")
 __all__ = [
+    "BPR",
     "ExplicitALS",
+    "ExposureALS",
     "ImplicitALS",
+    "ImputedSVD",
     "Recommender",
     "load",
     "recency_weights",

@@ -23,6 +23,8 @@ class Rows:
     variances: np.ndarray | None = None
     #: (n, 1 + k): what the row's side features predict, if there are any.
     means: np.ndarray | None = None
+    #: (n,): the row's mean rating in ImputedSVD, and an item's exposure in ExposureALS.
+    level: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.bias)

@@ -49,6 +49,11 @@ class Entries:
         indptr = self.indptr[start : stop + 1]
         return self._at(indptr - indptr[0], slice(indptr[0], indptr[-1]))
 
+    def take(self, kept: np.ndarray) -> Self:
+        """The rows at which a mask is true."""
+        places = np.flatnonzero(kept.repeat(self.counts))
+        return self._at(np.append(0, self.counts[kept].cumsum()), places)
+
     def _at(self, indptr: np.ndarray, places: np.ndarray | slice) -> Self:
         weights = None if self.weights is None else self.weights[places]
         indices, values = self.indices[places], self.values[places]

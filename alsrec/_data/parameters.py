@@ -33,6 +33,11 @@ def check_option(name: str, value: Any, *options: Any) -> None:
         raise ValueError(f"{name} must be one of {list(options)}, but is {value!r}.")
 
 
+def check_missing_values(value: Any) -> None:
+    if not isinstance(value, Real):
+        check_option("missing_values, if not a number,", value, "auto")
+
+
 def check_memory(n_bytes: float, what: str, alternative: str) -> None:
     """Refuse at once a job that the system would not give the memory for."""
     try:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from alsrec._als.interactions import Interactions
 from alsrec._als.objective import Objective
 from alsrec._als.variational import VariationalAlternation
 from alsrec._data.entries import Entries
-from alsrec._data.parameters import check_option
+from alsrec._data.parameters import check_missing_values, check_option
 from alsrec._kernels.rows import Terms
 from alsrec._models.als import ALSModel
 from alsrec._models.als_docs import with_shared_docs
@@ -112,8 +111,7 @@ class ExplicitALS(ALSModel):
         super()._check_parameters()
         check_option("reg_scaling", self.reg_scaling, "none", "count", "weight")
         check_option("fit_bias", self.fit_bias, False, True)
-        if not isinstance(self.missing_values, Real):
-            check_option("missing_values, if not a number,", self.missing_values, "auto")
+        check_missing_values(self.missing_values)
 
     def _begin(self, data: Interactions) -> tuple[Alternation, float]:
         n, weight, mean, squares, lowest, highest = np.array(data.summarize(_summary)).T

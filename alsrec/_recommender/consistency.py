@@ -60,7 +60,8 @@ def check_fitted(fitted: Fitted, sums: sparse.csr_array | None) -> None:
 def _check_rows(rows: Rows, n_rows: int, k: int, dtype: np.dtype, name: str) -> None:
     shapes = {"factors": (n_rows, k), "bias": (n_rows,), "weight": (n_rows,)}
     for part, array in (dict.fromkeys(shapes) | rows.arrays()).items():
-        _check_array(array, shapes.get(part, (n_rows, 1 + k)), dtype, f"the {name} {part}")
+        shape = (n_rows,) if part == "level" else shapes.get(part, (n_rows, 1 + k))
+        _check_array(array, shape, dtype, f"the {name} {part}")
     _require((rows.weight >= 0).all(), f"a {name} weight is negative")
 
 

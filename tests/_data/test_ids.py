@@ -27,7 +27,8 @@ containers = pytest.mark.parametrize("container", CONTAINERS.values(), ids=CONTA
 
 @containers
 @pytest.mark.parametrize(
-    "values", [["b", "é", "B", "b"], [BIG + 1, -3, BIG, -3], [3, 1, 3, 1], [7.0, 2.0, 7.0], [0.5, 2.0, 0.5]]
+    "values",
+    [["b", "é", "B", "b"], [BIG + 1, -3, BIG, -3], [3, 1, 3, 1], [7.0, 2.0, 7.0], [0.5, 2.0, 0.5]],
 )
 def test_every_container_gives_the_same_sorted_ids(container, values):
     ids = read_ids(container(values), "users")

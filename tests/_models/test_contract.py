@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import check_estimator
 
-from alsrec import ExplicitALS, ImplicitALS
+from alsrec import BPR, ExplicitALS, ExposureALS, ImplicitALS, ImputedSVD
 from alsrec.datasets import make_interactions, make_ratings
 
 MODELS = [
@@ -23,6 +23,9 @@ MODELS = [
     ExplicitALS(reg=3.0),
     ImplicitALS(),
     ImplicitALS(reg=1.0, alpha=3.0, solver="cholesky", max_iter=4),
+    BPR(16, max_iter=20),
+    ImputedSVD(),
+    ExposureALS(8, max_iter=4),
 ]
 
 pytestmark = pytest.mark.parametrize("prototype", MODELS, ids=str)
