@@ -1,4 +1,4 @@
-"""From counts to the terms of the implicit objective, and the defaults for that objective."""
+"""From counts to the terms of the implicit objective."""
 
 import numpy as np
 
@@ -23,13 +23,3 @@ def confidence_terms(entries: Entries, form: str, alpha: float, epsilon: float) 
             values = values * entries.weights
     confidence, scale = (None, alpha * float(values[0])) if uniform else (values, alpha)
     return Terms(entries.indptr, entries.indices, entries.n_columns, confidence, targets, 1, scale)
-
-
-def default_boost(shape: tuple[int, int], n_entries: int) -> float:
-    """How much the mean interaction should outweigh an empty cell."""
-    return min(0.07 * shape[0] * shape[1] / n_entries, 50)
-
-
-def default_penalty(shape: tuple[int, int], n_entries: int, boost: float) -> float:
-    """The mean lambda of a row, where an empty cell weighs 1."""
-    return 45

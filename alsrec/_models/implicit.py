@@ -1,7 +1,6 @@
 """ALS for clicks, plays and purchases."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,7 +14,8 @@ from alsrec._data.parameters import check_number, check_option
 from alsrec._kernels.rows import Terms
 from alsrec._models.als import ALSModel
 from alsrec._models.als_docs import with_shared_docs
-from alsrec._models.confidence import confidence_terms, default_boost, default_penalty
+from alsrec._models.confidence import confidence_terms
+from alsrec._models.implicit_defaults import Census, default_alpha, default_reg
 
 
 @with_shared_docs
@@ -31,12 +31,14 @@ class ImplicitALS(ALSModel):
     n_components : int, default=128
         The number of factors, k. More are usually better, and slower.
     reg : float or "auto", default="auto"
-        The penalty, lambda. "auto" follows from the matrix's shape and confidence.
+        The penalty, lambda. "auto" is a share of the noise that the matrix's shape, density and
+        confidence imply.
     reg_scaling : {"auto", "none", "count", "weight"}, default="auto"
         Multiply `reg` by nothing, by the row's number of entries (as Spark does), or by the sum of
         its weights over all cells. "auto" is "weight" while `reg` is "auto", and otherwise "none".
     alpha : float or "auto", default="auto"
-        How much an interaction outweighs an empty cell. "auto" follows from the density.
+        How much an interaction outweighs an empty cell. "auto" is larger for sparser matrices
+        and shorter rows.
     confidence : {"log", "linear"}, default="log"
         Whether g(r) is ``log(1 + r / epsilon)`` or r.
     epsilon : float or "auto", default="auto"
@@ -83,7 +85,7 @@ class ImplicitALS(ALSModel):
         allow_negative: bool = False,
         solver: str = "auto",
         max_iter: int = 30,
-        tol: float = 1e-3,
+        tol: float = 2e-3,
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 3,
@@ -138,10 +140,10 @@ class ImplicitALS(ALSModel):
         if self.reg_scaling == "auto":
             self.reg_scaling_ = "weight" if self.reg == "auto" else "none"
 
-        if "auto" in (self.alpha, self.reg):
+        given = self.alpha, self.reg
+        self.alpha_, self.reg_ = (0.0 if value == "auto" else float(value) for value in given)
+        if "auto" in given:
             self._choose_defaults(data)
-        else:
-            self.alpha_, self.reg_ = float(self.alpha), float(self.reg)
         by_user, by_item = data.weigh(self._weigher(), self._n_threads)
         self.largest_count_ = int(by_item.counts.max())
         alternation = Alternation(
@@ -152,29 +154,16 @@ class ImplicitALS(ALSModel):
             self.solver_ == "cg",
             self._n_threads,
         )
-        return alternation, 0.01
+        return alternation, 0.3 * self.n_components**-0.5
 
     def _choose_defaults(self, data: Interactions) -> None:
-        summary = partial(_summary, form=self.confidence_, epsilon=self.epsilon_)
-        n_entries, strength = np.sum(data.summarize(summary), axis=0)
-        strength, empty = strength / n_entries, self.unobserved_weight_
-        if self.alpha != "auto":
-            self.alpha_ = float(self.alpha)
-        else:
-            wanted = empty * (1 + default_boost(data.shape, n_entries)) - 1
-            self.alpha_ = float(max(wanted, 0.1) / strength) if strength else 0.0
-        if self.reg != "auto":
-            self.reg_ = float(self.reg)
-            return
-        excess = 1 + self.alpha_ * strength - empty
-        penalty = empty * default_penalty(data.shape, n_entries, excess / empty)
-        # Every cell counts towards one user's lambda and one item's.
-        multiples = {
-            "none": sum(data.shape),
-            "count": 2 * n_entries,
-            "weight": 2 * (empty * data.shape[0] * data.shape[1] + excess * n_entries),
-        }
-        self.reg_ = float(penalty * sum(data.shape) / multiples[self.reg_scaling_])
+        unit = partial(confidence_terms, form=self.confidence_, alpha=1, epsilon=self.epsilon_)
+        census = Census.of(data, unit)
+        self.largest_count_ = int(census.item_counts.max())
+        if self.alpha == "auto":
+            self.alpha_ = default_alpha(census, self._objective())
+        if self.reg == "auto":
+            self.reg_ = default_reg(census, self._objective(), self.alpha_)
 
     def _weigher(self) -> Callable[[Entries], Terms]:
         return partial(
@@ -189,9 +178,3 @@ class ImplicitALS(ALSModel):
             popularity_exponent=self.popularity_exponent_,
             largest_count=self.largest_count_,
         )
-
-
-def _summary(entries: Entries, form: str, epsilon: float) -> tuple[int, float]:
-    """The number of entries, and the sum of their ``weight * g(r)``."""
-    totals = confidence_terms(entries, form, 1, epsilon)
-    return len(entries.values), replace(totals, shift=0).totals(1).sum()
