@@ -23,8 +23,9 @@ def exact_solver(iterative: bool, dtype: np.dtype) -> Solver:
 class Alternation:
     """Alternating least squares with a fixed penalty.
 
-    Without `iterative`, each half-step is the textbook one. With it, rows take a few CG steps that
-    overshoot a little, and the sides are kept in balance. Either way the loss never rises.
+    Rows are solved exactly or, if `iterative`, by a few CG steps that overshoot a little. Between
+    half-steps the sides are rotated and balanced, except that exact solves of ratings stay just
+    as in the textbook. Every one of these steps lowers the loss.
     """
 
     def __init__(
@@ -136,7 +137,7 @@ class Alternation:
         gram = self._gram(fixed)
         # At large k on little data, the factorisations would cost more than the sweeps they save.
         cheap = self.k <= 256 or self.k**2 < self.data[fixed].counts.sum()
-        if not (self.iterative and objective.reg > 0 and cheap and self._penalty_is_plain()):
+        if not (objective.reg > 0 and cheap and self._penalty_is_plain()):
             squares, axes = principal_axes(gram)
             self._transform(fixed, axes, axes)
             return squares, weight
@@ -160,6 +161,7 @@ class Alternation:
     def _transform(self, fixed: int, forward: np.ndarray, backward: np.ndarray) -> None:
         for side, matrix in ((fixed, forward), (1 - fixed, backward)):
             rows = self.rows[side]
+            # A direct solve overwrites its side without reading it.
             if side == fixed or self.iterative or not self.objective.background:
                 dense.multiply_in_place(rows.factors, matrix, self.n_threads)
             self.priors[side] = self.priors[side].rotated(matrix)

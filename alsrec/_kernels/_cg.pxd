@@ -2,16 +2,16 @@
 
 from cython cimport floating
 
-from ._row cimport LINE, Row
-from ._vectors cimport dot, prefetch
+from ._row cimport AHEAD, BIAS, Row, lanes, prefetch_row, vector_size
+from ._vectors cimport dot
 
 cdef enum:
-    AHEAD = 12  # entries between a prefetch and its use
     CACHED = 400_000  # bytes of factors that stay in a core's cache between two passes
 
 
 cdef inline void sum_entries(
-    const Row* row, const floating* restrict v, floating* restrict out, bint residual, int width
+    const Row* row, const floating* restrict v, floating* restrict out, bint residual,
+    Py_ssize_t width,
 ) noexcept nogil:
     """Add sum_j w_j (v.y_j) y_j to `out`, less sum_j c_j p_j y_j for a `residual`.
 
@@ -35,8 +35,7 @@ cdef inline void sum_entries(
         j = 4 * block
         if j + AHEAD + 4 <= horizon:
             for i in range(4):
-                for f in range(min(width * sizeof(floating) // LINE, 8)):
-                    prefetch(<char*> (fixed + <Py_ssize_t> row.columns[j + AHEAD + i] * width) + f * LINE)
+                prefetch_row(fixed, row.columns[j + AHEAD + i], width)
         for i in range(4):  # Past the last entry, w and c are zero.
             y[i] = fixed + <Py_ssize_t> row.columns[min(j + i, last)] * width
         s0 = s1 = s2 = s3 = 0
@@ -47,7 +46,7 @@ cdef inline void sum_entries(
             s3 += y[3][f] * v[f]
         s[0], s[1], s[2], s[3] = s0, s1, s2, s3
         for i in range(4):
-            s[i] += v[-1]
+            s[i] += v[BIAS]
             if residual:
                 scores[j + i] = s[i]
                 s[i] = w[j + i] * s[i] - c[j + i] * p[j + i]
@@ -57,7 +56,7 @@ cdef inline void sum_entries(
         for f in range(width):
             out[f] += s[0] * y[0][f] + s[1] * y[1][f] + s[2] * y[2][f] + s[3] * y[3][f]
     if row.first:
-        out[-1] += total
+        out[BIAS] += total
 
 
 cdef inline void multiply(
@@ -66,20 +65,18 @@ cdef inline void multiply(
     """out = A v, or A v - b for a `residual`, which also leaves v.y_j in the row's scores."""
     cdef const floating* d = <floating*> row.d
     cdef const floating* h = <floating*> row.h
-    cdef int f, lane = LINE // sizeof(floating), lines = row.width // lane
-    for f in range(-lane, lines * lane):
+    cdef Py_ssize_t f, lane = lanes(v[0]), width = vector_size(row, v[0]) - lane
+    for f in range(-lane, width):
         out[f] = d[f] * v[f] - (h[f] if residual else 0)
     # Given a constant width, the compiler unrolls the loops and keeps vectors in registers.
-    if lines == 1:
-        sum_entries(row, v, out, residual, lane)
-    elif lines == 2:
-        sum_entries(row, v, out, residual, 2 * lane)
-    elif lines == 4:
-        sum_entries(row, v, out, residual, 4 * lane)
-    elif lines == 8:
-        sum_entries(row, v, out, residual, 8 * lane)
+    if width == 32:
+        sum_entries(row, v, out, residual, 32)
+    elif width == 64:
+        sum_entries(row, v, out, residual, 64)
+    elif width == 128:
+        sum_entries(row, v, out, residual, 128)
     else:
-        sum_entries(row, v, out, residual, lines * lane)
+        sum_entries(row, v, out, residual, width)
 
 
 cdef inline bint conjugate_gradients(
@@ -91,15 +88,14 @@ cdef inline bint conjugate_gradients(
     Return whether the gradient fell below `tolerance`, relative to the size of the problem. Each
     step is stretched by `relaxation`: any value between 0 and 2 lowers the loss.
     """
-    cdef int lane = LINE // sizeof(floating)
-    cdef int size = (row.width // lane + 1) * lane
+    cdef Py_ssize_t lane = lanes(tolerance), size = vector_size(row, tolerance)
     cdef floating* x = <floating*> row.x - lane
     cdef floating* g = gradient - lane
     cdef floating* inverse = <floating*> row.diagonal - lane
     cdef floating* direction = g + size
     cdef floating* product = direction + size
     cdef floating error = 0, scale = 0, previous, curvature, length, turn
-    cdef int f, _step
+    cdef Py_ssize_t f, _step
 
     for f in range(size):
         scale += inverse[f] * x[f] * x[f]

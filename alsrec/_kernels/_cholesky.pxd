@@ -2,10 +2,12 @@
 
 from cython cimport floating
 from libc.math cimport sqrt
+from libc.string cimport memset
 
-from ._blas cimport potrf, syrk
-from ._row cimport LINE, Row
-from ._vectors cimport axpy, dot, prefetch
+from ._blas cimport potrf
+from ._gram cimport add_gram
+from ._row cimport AHEAD, BIAS, Row, prefetch_row
+from ._vectors cimport axpy, dot
 
 # The type that a system is built and solved in, which may be wider than the factors' own.
 ctypedef fused real:
@@ -13,7 +15,7 @@ ctypedef fused real:
     double
 
 cdef enum:
-    BLOCK = 256  # entries gathered for one call of syrk
+    BLOCK = 64  # entries gathered at once
     SMALL = 16  # up to this order, calling BLAS or LAPACK costs more than the work
 
 
@@ -24,7 +26,7 @@ cdef inline Py_ssize_t padded(Py_ssize_t n) noexcept nogil:
 cdef inline Py_ssize_t matrices_size(Py_ssize_t k) noexcept nogil:
     """The bytes that `solve_directly` needs in a row's `matrices`."""
     cdef Py_ssize_t m = padded(k + 1)
-    return m * (m + max(m, <Py_ssize_t> BLOCK) + 4) * sizeof(double)
+    return m * (3 * m + BLOCK + 4) * sizeof(double)
 
 
 cdef inline real headroom(real _type) noexcept nogil:
@@ -77,10 +79,8 @@ cdef inline void gather(
     cdef real root, target
     cdef Py_ssize_t j, f, k = row.k
     for j in range(start, stop):
-        if j + 8 < row.n_ahead:
-            y = fixed + <Py_ssize_t> row.columns[j + 8] * row.width
-            for f in range(min(row.width * sizeof(floating) // LINE, 8)):
-                prefetch(<char*> y + f * LINE)
+        if j + AHEAD < row.n_ahead:
+            prefetch_row(fixed, row.columns[j + AHEAD], row.width)
         y = fixed + <Py_ssize_t> row.columns[j] * row.width
         z = block + (j - start) * ld
         root = <real> sqrt((<floating*> row.w)[j])
@@ -100,11 +100,12 @@ cdef inline bint solve_primal(
     cdef int f, m = row.k - row.first
     cdef Py_ssize_t start = 0, stop, ld = padded(m)
     cdef real* a = work + ld
-    cdef real* block = a + m * ld
+    cdef real* block = a + ld * ld
+    memset(a, 0, (ld + min(row.n, <Py_ssize_t> BLOCK)) * ld * sizeof(real))
     while start < row.n:
         stop = min(start + BLOCK, row.n)
         gather(row, fixed, start, stop, block, ld, b)
-        syrk(False, m, stop - start, block, ld, <real> (start > 0), a, ld)
+        add_gram(m, stop - start, block, ld, a)
         start = stop
     for f in range(m):
         a[f * ld + f] += d[f]
@@ -125,6 +126,7 @@ cdef inline bint solve_dual(
     cdef real* dual = work + ld
     cdef real* z = dual + ld
     cdef real* a = z + n * ld
+    cdef real* columns = a + lda * lda
     for f in range(m):
         if not d[f] > 0:
             return False
@@ -137,7 +139,11 @@ cdef inline bint solve_dual(
             z[i * ld + f] *= d[f]
         dual[i] = dot(z + i * ld, b, m)
     if n > SMALL:
-        syrk(True, n, m, z, ld, <real> 0, a, lda)
+        memset(a, 0, (lda + m) * lda * sizeof(real))
+        for i in range(n):
+            for f in range(m):
+                columns[f * lda + i] = z[i * ld + f]
+        add_gram(n, m, columns, lda, a)
     else:
         for i in range(n):
             for j in range(i, n):
@@ -164,7 +170,7 @@ cdef inline bint attempt(const Row* row, floating* x, bint dual, real jitter) no
     cdef const floating* fixed = <const floating*> row.fixed
     for f in range(k):
         b[f], d[f] = <real> (<floating*> row.h)[f], <real> (<floating*> row.d)[f]
-    b[k], d[k] = <real> (<floating*> row.h)[-1], <real> (<floating*> row.d)[-1]
+    b[k], d[k] = <real> (<floating*> row.h)[BIAS], <real> (<floating*> row.d)[BIAS]
     if not (
         solve_dual(row, fixed, b, d, work) if dual
         else solve_primal(row, fixed, b, d, work, jitter)
@@ -172,7 +178,7 @@ cdef inline bint attempt(const Row* row, floating* x, bint dual, real jitter) no
         return False
     for f in range(k):
         x[f] = <floating> b[f]
-    x[-1] = <floating> b[k] if row.first else 0
+    x[BIAS] = <floating> b[k] if row.first else 0
     return True
 
 

@@ -7,20 +7,25 @@
 #
 #     (diag(d) + sum_j w_j y_j y_j') x = sum_j c_j p_j y_j + h.
 #
-# A row's bias is one more unknown, x[-1], and every y_j counts as having y_j[-1] = 1. So each vector
-# here starts one cache line before its pointer, and runs on in zeros to a whole number of lines.
+# A row's bias is one more unknown, x[-1], and every y_j counts as having y_j[-1] = 1. So each
+# vector here starts one cache line before its pointer, and runs on in zeros to the end of a line.
 
+from cython cimport floating
 from libc.stdint cimport int32_t
+
+from ._vectors cimport prefetch
 
 cdef enum:
     LINE = 64  # bytes
+    BIAS = -1  # its index in a vector
+    AHEAD = 12  # entries between a prefetch and its use
 
 cdef struct Row:
     Py_ssize_t n  # entries
     Py_ssize_t n_ahead  # entries from this row's first to the matrix's last: how far to prefetch
     const int32_t* columns
     const void* fixed  # the other side's factors, `width` apart
-    int first  # the first unknown: -1 with a bias, else 0
+    int first  # the first unknown: BIAS with a bias, else 0
     int k
     int width  # k, padded to whole cache lines
     # Cython has no fused structs, so functions cast these to their own float type.
@@ -36,3 +41,20 @@ cdef struct Row:
     void* diagonal  # of A, or an estimate of it
     void* work  # room for three more vectors
     void* matrices  # room for the direct solver
+
+
+cdef inline void prefetch_row(const floating* matrix, Py_ssize_t i, Py_ssize_t width) noexcept nogil:
+    """Fetch the start of a row. The processor follows on by itself."""
+    cdef size_t line
+    for line in range(min((width * sizeof(floating) + LINE - 1) // LINE, 8)):
+        prefetch(<const char*> (matrix + i * width) + line * LINE)
+
+
+cdef inline Py_ssize_t lanes(floating _type) noexcept nogil:
+    """The numbers in a cache line."""
+    return LINE // sizeof(floating)
+
+
+cdef inline Py_ssize_t vector_size(const Row* row, floating _type) noexcept nogil:
+    """The numbers in a vector, from its leading line on. Whole lines need no scalar remainder."""
+    return (row.width // lanes(_type) + 1) * lanes(_type)

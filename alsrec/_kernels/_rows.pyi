@@ -5,6 +5,7 @@ from alsrec._kernels.rows import RowProblem, Solver, Terms
 def solve_rows(
     terms: Terms,
     source: RowProblem,
+    vectors: np.ndarray,
     solver: Solver,
     factors: np.ndarray,
     bias: np.ndarray | None,

@@ -9,10 +9,10 @@ from libc.string cimport memcpy, memset
 
 from ._cg cimport conjugate_gradients, multiply
 from ._cholesky cimport matrices_size, padded, solve_directly
-from ._row cimport LINE, Row
-from ._vectors cimport axpy, prefetch
+from ._row cimport AHEAD, BIAS, LINE, Row, lanes, prefetch_row, vector_size
 
-cdef double STIFF = 1e5  # A confidence this large leaves a few CG steps far from the solution.
+cdef enum:
+    STIFF = 100_000
 
 # What all rows share. RowProblem and Solver in rows.py describe the fields.
 cdef struct Problem:
@@ -27,15 +27,11 @@ cdef struct Problem:
     const void* fixed_weight
     const void* fixed_variances
     const void* weight
-    const void* eigenvalues
     const void* reg
-    const void* precision
-    const void* mean
-    const void* slope
+    const void* vectors  # precision, mean, slope, eigenvalues and spread, laid out as in a Row
     const void* activity
     const void* means
     double noise
-    const void* spread
     void* factors
     void* bias
     void* variances
@@ -45,125 +41,152 @@ cdef struct Problem:
     bint exact
 
 
-cdef floating weigh_entries(
-    const Problem* problem, Py_ssize_t i, Row* row, floating* heaviest
+cdef inline void fill(
+    floating* restrict out, const floating* values, Py_ssize_t start, Py_ssize_t n,
+    floating scale, floating shift,
 ) noexcept nogil:
-    """Fill in c, p and w for row i. Return the sum of w, and leave the largest c in `heaviest`."""
+    """out = shift + scale * values[start:start + n], where NULL stands for ones."""
+    cdef Py_ssize_t j
+    for j in range(n):
+        out[j] = shift + scale * (values[start + j] if values else 1)
+
+
+cdef floating weigh_entries(
+    const Problem* problem, Py_ssize_t i, const Row* row, floating* restrict w
+) noexcept nogil:
+    """Fill in c, p, the background and w for row i, and return the sum of w."""
     cdef floating* c = <floating*> row.c
     cdef floating* p = <floating*> row.p
-    cdef floating* w = <floating*> row.w
     cdef floating* background = <floating*> row.background
-    cdef const floating* confidence = <const floating*> problem.confidence
-    cdef const floating* targets = <const floating*> problem.targets
-    cdef const floating* fixed_bias = <const floating*> problem.fixed_bias
-    cdef const floating* fixed_weight = <const floating*> problem.fixed_weight
-    cdef floating weight = (<floating*> problem.weight)[i] if problem.weight else 0
-    cdef floating shift = problem.shift, scale = problem.scale, offset = problem.offset
-    cdef floating total = 0, largest = 0
-    cdef Py_ssize_t j, start = problem.indptr[i]
-    for j in range(row.n):
-        c[j] = shift + scale * (confidence[start + j] if confidence else 1)
-        p[j] = (targets[start + j] if targets else 1) - offset
-        if fixed_bias:
-            p[j] -= fixed_bias[row.columns[j]]
-        background[j] = weight * (fixed_weight[row.columns[j]] if fixed_weight else 1)
+    cdef floating weight = (<floating*> problem.weight)[i] if problem.weight else 0, total = 0
+    cdef Py_ssize_t j, n = row.n, start = problem.indptr[i]
+    fill(c, <floating*> problem.confidence, start, n, problem.scale, problem.shift)
+    fill(p, <floating*> problem.targets, start, n, 1, -problem.offset)
+    fill(background, <floating*> NULL, 0, n, weight, 0)
+    if problem.fixed_bias:
+        for j in range(n):
+            p[j] -= (<floating*> problem.fixed_bias)[row.columns[j]]
+    if problem.fixed_weight:
+        for j in range(n):
+            background[j] *= (<floating*> problem.fixed_weight)[row.columns[j]]
+    for j in range(n):
         w[j] = c[j] - background[j] if c[j] > background[j] else 0
         total += w[j]
-        largest = max(largest, c[j])
-    for j in range(row.n, row.n + 3):
+    for j in range(n, n + 3):
         c[j] = p[j] = w[j] = 0
-    heaviest[0] = largest
     return total
 
 
-cdef void add_uncertainty(const Problem* problem, Row* row, floating total) noexcept nogil:
-    """Add the fixed side's variances to d, and work out the diagonal of A."""
-    cdef floating* restrict d = <floating*> row.d
-    cdef floating* restrict diagonal = <floating*> row.diagonal
+cdef inline bint is_stiff(const Row* row, floating total) noexcept nogil:
+    """Whether some weight is so large that a few CG steps would stay far from the solution."""
+    cdef Py_ssize_t j
+    cdef int found = 0
+    if total >= STIFF:
+        for j in range(row.n):
+            found |= (<floating*> row.w)[j] >= <floating> STIFF
+    return found
+
+
+cdef void add_uncertainty(
+    const Problem* problem, const Row* row, floating* restrict d, floating* restrict diagonal
+) noexcept nogil:
+    """Add sum_j w_j v_j, the fixed side's variances, to d, and make `diagonal` that of A."""
     cdef const floating* fixed = <const floating*> row.fixed
-    cdef const floating* variances = <const floating*> problem.fixed_variances + 1
-    cdef const floating* y
-    cdef const floating* v
-    cdef floating w
-    cdef Py_ssize_t j, f, k = row.k
-    memset(diagonal, 0, k * sizeof(floating))
-    for j in range(row.n):
-        if j + 8 < row.n_ahead:
-            for f in range(min(row.width * sizeof(floating) // LINE, 8)):
-                prefetch(<char*> (fixed + <Py_ssize_t> row.columns[j + 8] * row.width) + f * LINE)
-                prefetch(<char*> (variances + row.columns[j + 8] * (k + 1)) + f * LINE)
-        y = fixed + <Py_ssize_t> row.columns[j] * row.width
-        v = variances + row.columns[j] * (k + 1)
-        w = (<floating*> row.w)[j]
+    cdef const floating* variances = <const floating*> problem.fixed_variances
+    cdef const floating* y[4]
+    cdef const floating* v[4]
+    cdef floating w[4]
+    cdef Py_ssize_t block, column, i, j, f, k = row.k
+    for block in range((row.n + 3) // 4):
+        for i in range(4):
+            j = 4 * block + i
+            if j + AHEAD < row.n_ahead:
+                prefetch_row(fixed, row.columns[j + AHEAD], row.width)
+                prefetch_row(variances, row.columns[j + AHEAD], k + 1)
+            column, w[i] = row.columns[min(j, row.n - 1)], (<floating*> row.w)[j]
+            y[i], v[i] = fixed + column * row.width, variances + column * (k + 1) + 1
         for f in range(k):
-            d[f] += w * v[f]
-            diagonal[f] += w * y[f] * y[f]
-    diagonal[-1] = total
-    for f in range(row.first, k):
-        diagonal[f] += d[f]
+            for i in range(4):
+                d[f] += w[i] * v[i][f]
+                diagonal[f] += w[i] * (v[i][f] + y[i][f] * y[i][f])
 
 
-cdef double loss_at(const Row* row, const floating* x, floating* gradient) noexcept nogil:
+cdef inline double loss_at(const Row* row, const floating* x, floating* gradient) noexcept nogil:
     """The row's objective at x, with `gradient` = A x - b as a by-product."""
     cdef const floating* c = <floating*> row.c
     cdef const floating* p = <floating*> row.p
     cdef const floating* s = <floating*> row.scores
     cdef const floating* background = <floating*> row.background
     cdef double loss = 0
-    cdef Py_ssize_t j, f
+    cdef floating prior = 0
+    cdef Py_ssize_t j, f, lane = lanes(x[0])
     multiply(row, x, gradient, True)
     for j in range(row.n):
         loss += c[j] * (p[j] - s[j]) * (p[j] - s[j]) - background[j] * s[j] * s[j]
-    for f in range(row.first, row.k):
-        loss += x[f] * ((<floating*> row.d)[f] * x[f] - 2 * (<floating*> row.h)[f])
-    return loss
+    for f in range(-lane, vector_size(row, prior) - lane):
+        prior += x[f] * ((<floating*> row.d)[f] * x[f] - 2 * (<floating*> row.h)[f])
+    return loss + prior
+
+
+cdef inline floating set_prior(
+    const Problem* problem, Py_ssize_t i, const Row* row, floating total, floating* restrict mean,
+    floating* restrict d, floating* restrict h, floating* restrict diagonal,
+) noexcept nogil:
+    """Fill in row i's vectors, which start at their leading line here. Return h.mean."""
+    cdef Py_ssize_t f, size = vector_size(row, total), lane = lanes(total)
+    cdef const floating* precision = <const floating*> problem.vectors
+    cdef const floating* shared_mean = precision + size
+    cdef const floating* slope = precision + 2 * size
+    cdef const floating* eigenvalues = precision + 3 * size
+    cdef const floating* spread = precision + 4 * size
+    cdef floating reg = (<floating*> problem.reg)[i], constant = 0
+    cdef floating weight = (<floating*> problem.weight)[i] if problem.weight else 0
+    cdef floating activity = (<floating*> problem.activity)[i] if problem.activity else 0
+    for f in range(size):
+        mean[f] = shared_mean[f] + activity * slope[f]
+    if problem.means:
+        for f in range(row.first, row.k):
+            mean[lane + f] += (<floating*> problem.means)[i * (row.k + 1) + 1 + f]
+    for f in range(size):
+        h[f] = reg * precision[f] * mean[f]
+        d[f] = reg * precision[f] + weight * eigenvalues[f]
+        diagonal[f] = d[f] + total * spread[f]
+        constant += h[f] * mean[f]
+    return constant
 
 
 cdef void solve_row(const Problem* problem, Py_ssize_t i, Row* row, floating* x) noexcept nogil:
+    cdef floating* mean = <floating*> row.mean
     cdef floating* d = <floating*> row.d
-    cdef floating* h = <floating*> row.h
     cdef floating* diagonal = <floating*> row.diagonal
     cdef floating* gradient = <floating*> row.work
     cdef floating* factors = <floating*> problem.factors + i * row.width
-    cdef const floating* precision = <const floating*> problem.precision + 1
-    cdef const floating* spread = <const floating*> problem.spread + 1
-    cdef floating* mean = <floating*> row.mean
-    cdef floating reg = (<floating*> problem.reg)[i]
-    cdef floating noise = problem.noise, total, heaviest, penalty = 0, constant = 0
+    cdef floating noise = problem.noise, total, constant, penalty = 0
+    cdef Py_ssize_t f, k = row.k, lane = lanes(noise)
+    cdef const floating* precision = <const floating*> problem.vectors + lane
     cdef double loss = 0
-    cdef Py_ssize_t f, k = row.k
     cdef bint solved = False
 
     row.columns = problem.indices + problem.indptr[i]
     row.n = problem.indptr[i + 1] - problem.indptr[i]
     row.n_ahead = problem.n_entries - problem.indptr[i]
-    total = weigh_entries(problem, i, row, &heaviest)
-    memcpy(mean - 1, problem.mean, (k + 1) * sizeof(floating))
-    if problem.slope:
-        axpy((<floating*> problem.activity)[i], <const floating*> problem.slope, mean - 1, k + 1)
-    if problem.means:
-        axpy(<floating> 1, <const floating*> problem.means + i * (k + 1), mean - 1, k + 1)
-    for f in range(row.first, k):
-        d[f] = reg * precision[f]
-        h[f] = d[f] * mean[f]
-        constant += h[f] * mean[f]
-    if problem.weight:
-        axpy((<floating*> problem.weight)[i], <const floating*> problem.eigenvalues, d, k)
+    x[BIAS] = (<floating*> problem.bias)[i] if row.first else 0
+    memcpy(x, factors, row.width * sizeof(floating))
+    total = weigh_entries(problem, i, row, <floating*> row.w)
+    constant = set_prior(
+        problem, i, row, total, mean - lane, d - lane, <floating*> row.h - lane, diagonal - lane
+    )
     if problem.variances:
-        add_uncertainty(problem, row, total)
-        for f in range(row.first, k):
+        add_uncertainty(problem, row, d, diagonal)
+        for f in range(k):
             (<floating*> problem.variances)[i * (k + 1) + 1 + f] = noise / diagonal[f]
-    else:
-        for f in range(row.first, k):
-            diagonal[f] = d[f] + total * spread[f]
+        if row.first:
+            (<floating*> problem.variances)[i * (k + 1)] = noise / diagonal[BIAS]
 
     if row.n == 0:
-        for f in range(row.first, k):
-            x[f] = mean[f]
+        memcpy(x - lane, mean - lane, vector_size(row, noise) * sizeof(floating))
         loss, solved = -constant, True
-    elif heaviest < STIFF and worth_iterating(problem, row):
-        memcpy(x, factors, row.width * sizeof(floating))
-        x[-1] = (<floating*> problem.bias)[i] if row.first else 0
+    elif worth_iterating(problem, row) and not is_stiff(row, total):
         loss = loss_at(row, x, gradient)
         solved = conjugate_gradients(
             row, gradient, problem.steps, <floating> problem.tolerance,
@@ -174,9 +197,10 @@ cdef void solve_row(const Problem* problem, Py_ssize_t i, Row* row, floating* x)
 
     memcpy(factors, x, row.width * sizeof(floating))
     if row.first:
-        (<floating*> problem.bias)[i] = x[-1]
-    for f in range(row.first, k):
-        penalty += reg * precision[f] * (x[f] - mean[f]) * (x[f] - mean[f])
+        (<floating*> problem.bias)[i] = x[BIAS]
+    for f in range(-lane, vector_size(row, noise) - lane):
+        penalty += precision[f] * (x[f] - mean[f]) * (x[f] - mean[f])
+    penalty *= (<floating*> problem.reg)[i]
     problem.losses[2 * i] = loss + constant - penalty
     problem.losses[2 * i + 1] = penalty
 
@@ -208,7 +232,7 @@ cdef bint solve_range(
 
     cdef Row row
     row.fixed, row.k, row.width = problem.fixed, problem.k, problem.width
-    row.first = -1 if problem.bias else 0
+    row.first = BIAS if problem.bias else 0
     row.x, row.d = claim(&cursor, vector, LINE), claim(&cursor, vector, LINE)
     row.h, row.diagonal = claim(&cursor, vector, LINE), claim(&cursor, vector, LINE)
     row.mean, row.work = claim(&cursor, vector, LINE), claim(&cursor, 3 * vector, LINE)
@@ -231,7 +255,7 @@ cdef void* address(array, Py_ssize_t size, Py_ssize_t itemsize) except? NULL:
 
 
 def solve_rows(
-    terms, source, solver, floating[:, ::1] factors, bias, variances, losses,
+    terms, source, vectors, solver, floating[:, ::1] factors, bias, variances, losses,
     const int64_t[:, ::1] ranges, int n_threads,
 ):
     """Solve the rows in each (start, stop) of `ranges`, in place."""
@@ -249,15 +273,11 @@ def solve_rows(
     problem.fixed_weight = address(source.fixed_weight, m, item)
     problem.fixed_variances = address(source.fixed_variances, m * (problem.k + 1), item)
     problem.weight = address(source.weight, n, item)
-    problem.eigenvalues = address(source.eigenvalues, problem.k, item)
     problem.reg = address(source.reg, n, item)
-    problem.precision = address(source.precision, problem.k + 1, item)
-    problem.mean = address(source.mean, problem.k + 1, item)
-    problem.slope = address(source.slope, problem.k + 1, item)
     problem.activity = address(source.activity, n, item)
     problem.means = address(source.means, n * (problem.k + 1), item)
     problem.noise = source.noise
-    problem.spread = address(source.spread, problem.k + 1, item)
+    problem.vectors = address(vectors, 5 * (LINE // item + problem.width), item)
     problem.factors = &factors[0, 0]
     problem.bias = address(bias, n, item)
     problem.variances = address(variances, n * (problem.k + 1), item)

@@ -6,15 +6,15 @@ from numpy.typing import DTypeLike
 from alsrec._kernels import _dense
 from alsrec._kernels.threads import BATCH_WORK, batches, serial_blas
 
-_LINE = 64  # bytes
+LINE = 64  # bytes
 _BLOCK = 512  # rows to a BLAS call
 
 
 def aligned(n_rows: int, k: int, dtype: DTypeLike) -> np.ndarray:
     """Zeros for `k` factors a row, each row padded to whole cache lines and starting on one."""
-    row_bytes = -(-k * np.dtype(dtype).itemsize // _LINE) * _LINE
-    buffer = np.zeros(n_rows * row_bytes + _LINE, np.uint8)
-    start = -buffer.ctypes.data % _LINE
+    row_bytes = -(-k * np.dtype(dtype).itemsize // LINE) * LINE
+    buffer = np.zeros(n_rows * row_bytes + LINE, np.uint8)
+    start = -buffer.ctypes.data % LINE
     return buffer[start : start + n_rows * row_bytes].reshape(n_rows, row_bytes).view(dtype)
 
 

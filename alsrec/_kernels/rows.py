@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
-from alsrec._kernels import sparse
+from alsrec._kernels import dense, sparse
 from alsrec._kernels._levels import load_kernel
 from alsrec._kernels.threads import BATCH_WORK, serial_blas
 
@@ -116,14 +116,31 @@ def solve_rows(
     n_threads: int,
 ) -> np.ndarray:
     """Update `factors`, `bias` and `variances` in place. Return each row's (misfit, penalty)."""
-    losses = np.empty((len(factors), 2))
+    losses, vectors = np.empty((len(factors), 2)), _vectors(problem, bias is not None)
     with serial_blas:
         for ranges in _batches(terms.indptr, factors.shape[1], solver, n_threads):
             threads = min(n_threads, len(ranges))
             _rows.solve_rows(
-                terms, problem, solver, factors, bias, variances, losses, ranges, threads
+                terms, problem, vectors, solver, factors, bias, variances, losses, ranges, threads
             )
     return losses
+
+
+def _vectors(problem: RowProblem, with_bias: bool) -> np.ndarray:
+    """The vectors that all rows share, each with its bias at the end of a leading cache line."""
+    k, lead = len(problem.precision) - 1, dense.LINE // problem.fixed.itemsize
+    vectors = dense.aligned(5, lead + k, problem.fixed.dtype)
+    precision, mean, slope, eigenvalues, spread = vectors[:, lead - 1 : lead + k]
+    precision[:], mean[:], spread[:] = problem.precision, problem.mean, problem.spread
+    if problem.slope is not None:
+        slope[:] = problem.slope
+    if problem.eigenvalues is not None:
+        eigenvalues[1:] = problem.eigenvalues
+    if problem.fixed_variances is not None:
+        spread[1:] = 0  # The kernel works out the true diagonal.
+    if not with_bias:
+        vectors[:, lead - 1] = 0
+    return vectors
 
 
 def _batches(indptr: np.ndarray, k: int, solver: Solver, n_threads: int) -> Iterator[np.ndarray]:

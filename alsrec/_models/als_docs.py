@@ -7,9 +7,9 @@ Model = TypeVar("Model", bound=type)
 
 _COMMON = """\
 solver : {"auto", "cg", "cholesky"}, default="auto"
-    "cholesky" runs textbook ALS, with every row solved exactly. "cg" takes a few conjugate-gradient
-    steps a row, and needs both cheaper and fewer sweeps. "auto" is "cg" unless `n_components` is at
-    most 4 or `reg` is 0. Either way, the fit ends with an exact solve of the users.
+    "cholesky" solves every row exactly. "cg" takes a few conjugate-gradient steps a row, which is
+    several times faster. "auto" is "cg" unless `n_components` is at most 4 or `reg` is 0. Either
+    way, the fit ends with an exact solve of the users.
 max_iter : int
     The most sweeps. A sweep solves all users and then all items.
 tol : float
