@@ -7,12 +7,14 @@ import numpy as np
 from alsrec._als.basis import balance, principal_axes
 from alsrec._als.interactions import RowSet
 from alsrec._als.objective import Objective
+from alsrec._als.ridge import FeatureRidge
 from alsrec._als.side import ITEMS, USERS, Prior, Rows, Side, rotate_after_bias
+from alsrec._data.features import Features
 from alsrec._kernels import dense
 from alsrec._kernels.rows import Solver
 
+STARTING_SWEEPS = 4
 _CG_STEPS = 3
-_RELAXATION = 1.4
 
 
 def exact_solver(iterative: bool, dtype: np.dtype) -> Solver:
@@ -27,6 +29,8 @@ class Alternation:
     half-steps the sides are rotated and balanced, except that exact solves of ratings stay just
     as in the textbook. Every one of these steps lowers the loss.
     """
+
+    _relaxation = 1.4
 
     def __init__(
         self,
@@ -58,6 +62,8 @@ class Alternation:
         ]
         self.activity: list[np.ndarray | None] = [None, None]
         self.n_sweeps = 0
+        self._settled = False
+        self._ridges: dict[int, FeatureRidge] = {}
         self._misfit, self._paid = 0.0, [0.0, 0.0]
         # The Gram matrix, weighted by lambda, of the side that the last half-step held fixed.
         self._last_fixed: np.ndarray | None = None
@@ -78,12 +84,26 @@ class Alternation:
     def resume(self, sides: tuple[Side, Side]) -> None:
         for side in (USERS, ITEMS):
             self.start_at(side, sides[side].rows)
+        self._settled = True
+
+    def add_features(self, side: int, features: Features, seed: int) -> None:
+        """Draw a side's rows towards a function of their features, if that proves to help."""
+        if not self.objective.reg:
+            raise ValueError("Side features act through the penalty, so they need reg > 0.")
+        weights = self.penalties[side] * (self.data[side].counts > 0)
+        ridge = self._ridges[side] = FeatureRidge(features, weights, seed)
+        self.priors[side] = replace(self.priors[side], encoding=ridge.encoding)
 
     def sweep(self) -> float:
         """Improve the users, then the items, and return the loss."""
-        solver = self._solver(_RELAXATION if self.n_sweeps else 1)
+        if not self.n_sweeps:
+            if not self._settled:
+                self._settle()
+            for side in self._ridges:
+                self._weigh_features(side)
         for side in (USERS, ITEMS):
-            self._half_step(side, solver)
+            self._half_step(side, self._solver(self._relaxation if self.n_sweeps else 1))
+            self._fit_prior(side)
         self.n_sweeps += 1
         return self._loss()
 
@@ -103,15 +123,72 @@ class Alternation:
         return self._side(USERS, self._gram(USERS)), self._side(ITEMS, self._gram(ITEMS))
 
     def _side(self, side: int, gram: np.ndarray) -> Side:
-        rows = self.rows[side]
-        factors = np.ascontiguousarray(rows.factors[:, : self.k])
-        return Side(replace(rows, factors=factors), self.priors[side], gram)
+        rows, prior = self.rows[side], self.priors[side]
+        rows = replace(rows, factors=np.ascontiguousarray(rows.factors[:, : self.k]))
+        if side in self._ridges and rows.means is None:
+            rows.means = np.zeros((len(rows), 1 + self.k), self.dtype)
+            prior = replace(prior, coefficients=self._ridges[side].zeros(1 + self.k))
+        elif rows.means is not None and self.objective.background:
+            squares = np.vecdot(rows.means, rows.means)[rows.weight > 0]
+            prior = replace(prior, reach=float(np.sqrt(squares.mean(dtype=float))))
+        prior.place_empty_rows(rows, self.data[side].counts)
+        return Side(rows, prior, gram)
+
+    def _settle(self) -> None:
+        """Take the sweeps that come before the first one counted: features need rows to predict."""
+        for _ in range(STARTING_SWEEPS if self._ridges else 0):
+            for side in (USERS, ITEMS):
+                self._half_step(side, self._solver(1))
+
+    def _unexplained(self, side: int) -> np.ndarray:
+        """The (n, 1 + k) biases and factors, less the part of their mean that is not features'."""
+        rows, prior, activity = self.rows[side], self.priors[side], self.activity[side]
+        values = np.column_stack([rows.bias, rows.factors[:, : self.k]])
+        if activity is not None and prior.slope is not None:
+            values -= prior.mean.astype(self.dtype)
+            values -= np.outer(activity, prior.slope.astype(self.dtype))
+        return values
+
+    def _weigh_features(self, side: int) -> None:
+        ridge, targets = self._ridges[side], self._unexplained(side)
+        if not self.objective.background:  # Judge errors in the units of a rating.
+            seen = self.rows[1 - side].weight.sum()
+            targets[:, 1:] *= np.sqrt(np.diag(self._gram(1 - side)) / seen).astype(self.dtype)
+        ridge.choose_strength(targets)
+        if ridge.strength is not None:
+            self.priors[side] = replace(self.priors[side], coefficients=ridge.zeros(1 + self.k))
+            self._fit_features(side)
+
+    def _fit_features(self, side: int) -> np.ndarray | None:
+        """Refit what trusted features predict. Return what is left of the rows."""
+        coefficients = self.priors[side].coefficients
+        if coefficients is None:
+            return None
+        ridge, targets = self._ridges[side], self._unexplained(side)
+        coefficients = ridge.refit(coefficients, targets)
+        self.priors[side] = replace(self.priors[side], coefficients=coefficients)
+        self.rows[side].means = ridge.design @ coefficients
+        return targets - self.rows[side].means
+
+    def _fit_prior(self, side: int) -> None:
+        offsets = self._fit_features(side)
+        if offsets is not None:
+            squares = np.vecdot(offsets, offsets) * (self.data[side].counts > 0)
+            self._paid[side] = (self.penalties[side] * squares).sum(dtype=float)
+
+    def _feature_cost(self, side: int) -> np.ndarray:
+        coefficients = self.priors[side].coefficients
+        if coefficients is None:
+            return np.zeros(1 + self.k)
+        return self._ridges[side].unit * self._ridges[side].cost(coefficients)
 
     def _solver(self, relaxation: float) -> Solver:
         return Solver(_CG_STEPS, 1e-6, relaxation, exact=False) if self.iterative else Solver()
 
     def _loss(self) -> float:
-        return self._misfit + sum(self._paid)
+        return self._misfit + sum(
+            self._paid[s] + self._feature_cost(s).sum() for s in (USERS, ITEMS)
+        )
 
     def _half_step(self, side: int, solver: Solver) -> np.ndarray:
         """Solve one side. Return the diagonal of the other's Gram matrix."""

@@ -45,7 +45,7 @@ class FoldIn:
                 dense.multiply_in_place(fixed.factors, self._axes, n_threads)
                 means = None if means is None else rotate_after_bias(means, self._axes)
 
-        self._data = LocalRowSet(terms)
+        self._data, self._prior = LocalRowSet(terms), prior
         self._rows = Rows(
             dense.aligned(len(counts), self._k, dtype),
             np.zeros(len(counts), dtype),
@@ -68,7 +68,9 @@ class FoldIn:
         if self._axes is not None:
             dense.multiply_in_place(rows.factors, self._axes.T, self._n_threads)
         factors = np.ascontiguousarray(rows.factors[:, : self._k])
-        return replace(rows, factors=factors, means=self._means)
+        rows = replace(rows, factors=factors, means=self._means)
+        self._prior.place_empty_rows(rows, self._data.counts)
+        return rows
 
     def contributions(self, item_factors: np.ndarray) -> np.ndarray:
         """Split one user's score for an item among the user's entries.

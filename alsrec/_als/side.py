@@ -42,7 +42,7 @@ class Rows:
 class Prior:
     """Where a side's rows are drawn to, and how hard. Vectors are float64 of length 1 + k.
 
-    A row's mean is ``mean + activity * slope + features @ coefficients``, where its activity is
+    A row's mean is ``mean + activity * slope + design @ coefficients``, where its activity is
     the logarithm of one plus its number of entries, counted as at least `fewest`.
     """
 
@@ -50,8 +50,11 @@ class Prior:
     mean: np.ndarray
     slope: np.ndarray | None = None
     fewest: float = 0.0
-    #: (1 + n_features, 1 + k), with an intercept first.
+    #: With side features: how they become a `Design`, and its (width, 1 + k) coefficients.
+    encoding: np.ndarray | None = None
     coefficients: np.ndarray | None = None
+    #: In an implicit model with side features, the typical length of the means of rows with entries.
+    reach: float = 0.0
     #: The total weight of the other side's rows, empty ones too: a row's share of all cells.
     cells: float = 0.0
     #: In a variational model, the noise variance. Over `precision`, it gives the prior variances.
@@ -64,6 +67,28 @@ class Prior:
 
     def activity(self, counts: np.ndarray) -> np.ndarray:
         return np.log1p(np.maximum(counts, self.fewest))
+
+    @property
+    def n_features(self) -> int:
+        """The number of side features, or 0."""
+        return 0 if self.encoding is None else self.encoding.shape[1] - 1
+
+    def place_empty_rows(self, rows: Rows, counts: np.ndarray) -> None:
+        """Put each row that has no entries where the prior expects it."""
+        if self.slope is None and rows.means is None:
+            return
+        empty = np.flatnonzero(counts == 0)
+        means = np.tile(self.mean, (len(empty), 1))
+        if self.slope is not None:
+            means += np.log1p(self.fewest) * self.slope
+        if rows.means is not None:
+            means += rows.means[empty]
+        if self.reach:
+            # Features predict a direction far better than a length, which mostly says how popular
+            # a row is. Going halfway to the typical length, in logs, ranks new items better.
+            lengths = np.linalg.norm(means, axis=1, keepdims=True)
+            means *= np.sqrt(self.reach / np.maximum(lengths, 1e-30))
+        rows.bias[empty], rows.factors[empty, : len(self.mean) - 1] = means[:, 0], means[:, 1:]
 
     def rotated(self, matrix: np.ndarray) -> Self:
         """The same means, for factors that were multiplied by `matrix`."""

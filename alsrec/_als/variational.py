@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from alsrec._als.alternation import Alternation
+from alsrec._als.alternation import STARTING_SWEEPS, Alternation
 from alsrec._als.basis import principal_axes
 from alsrec._als.interactions import RowSet
 from alsrec._als.objective import Objective
@@ -23,11 +23,12 @@ _FIRST_VARIANCE, _HALVED_AT = 0.2, 32
 # The next three are shares of the ratings' variance.
 _BIAS_VARIANCE = 0.2
 _FIRST_NOISE, _LEAST_NOISE = 0.1, 1e-6
-_STARTING_SWEEPS = 4
 
 
 class VariationalAlternation(Alternation):
     """The alternation for `reg="auto"`, on ratings with the standard deviation `scale`."""
+
+    _relaxation = 1.0
 
     def __init__(
         self,
@@ -50,11 +51,13 @@ class VariationalAlternation(Alternation):
         self._totals = [part.totals(n_threads) for part in data]
         self._scatter, self._log_variances = [np.zeros(1 + k)] * 2, [np.zeros(1 + k)] * 2
         self._residual = 0.0
-        self._settled = False
+        self._activity_sums: list[tuple[int, float, float]] = []
         for side, part in enumerate(data):
             fewest = float(part.counts[part.counts > 0].min())
             self.priors[side] = replace(self.priors[side], slope=np.zeros(1 + k), fewest=fewest)
-            self.activity[side] = self.priors[side].activity(part.counts).astype(dtype)
+            self.activity[side] = activity = self.priors[side].activity(part.counts).astype(dtype)
+            seen = activity[part.counts > 0].astype(float)
+            self._activity_sums.append((len(seen), seen.sum(), seen @ seen))
             self.rows[side].variances = np.zeros((len(part.counts), 1 + k), dtype)
 
     def start_at_random(self, random: np.random.Generator, size: float) -> None:
@@ -63,79 +66,59 @@ class VariationalAlternation(Alternation):
 
     def resume(self, sides: tuple[Side, Side]) -> None:
         super().resume(sides)
-        if sides[USERS].prior.noise:
-            self.objective = replace(self.objective, noise=sides[USERS].prior.noise)
-            self._settled = True
+        noise = sides[USERS].prior.noise
+        self._settled = noise > 0  # Otherwise the last fit had a fixed penalty.
+        if self._settled:
+            self.objective = replace(self.objective, noise=noise)
             for side, (rows, old) in enumerate(zip(self.rows, sides, strict=True)):
                 assert rows.variances is not None
                 rows.variances[:] = old.rows.variances
-                self._variances[side] = old.prior.noise / old.prior.precision
+                self._variances[side] = noise / old.prior.precision
                 self.priors[side] = replace(
                     self.priors[side], mean=old.prior.mean, slope=old.prior.slope
                 )
 
-    def sweep(self) -> float:
-        if not self._settled:
-            self._settle()
-        for side in (USERS, ITEMS):
-            self._half_step(side, self._solver(1))
-            self._fit_mean(side)
-            self._fit_variances(side)
-        self._fit_noise()
-        self.n_sweeps += 1
-        return self._loss()
-
     def improvement(self, before: float, after: float) -> float:
         return before - after  # The loss is in nats per rating, and may be near zero.
 
-    def finish(self) -> tuple[tuple[Side, Side], float]:
-        # Items with no ratings sit at their prior, which has moved since they were solved.
-        self._share_priors()
-        items, prior = self.rows[ITEMS], self.priors[ITEMS]
-        assert items.variances is not None
-        empty = np.flatnonzero(items.weight == 0)
-        means = prior.mean + prior.activity(np.zeros((len(empty), 1))) * prior.slope
-        if items.means is not None:
-            means += items.means[empty]
-        items.bias[empty], items.factors[empty, : self.k] = means[:, 0], means[:, 1:]
-        items.variances[empty, self._learned] = self._variances[ITEMS][self._learned]
-        return super().finish()
-
     def _settle(self) -> None:
         """Find the principal axes, the only basis in which a diagonal posterior fits well."""
-        for _ in range(_STARTING_SWEEPS):
+        for _ in range(STARTING_SWEEPS):
             for side in (USERS, ITEMS):
                 self._half_step(side, self._solver(1))
                 self._fit_mean(side)
             _, axes = principal_axes(self._gram(USERS) + self._gram(ITEMS))
             self._transform(ITEMS, axes, axes)
-        self._settled = True
 
     def _half_step(self, side: int, solver: Solver) -> np.ndarray:
         self._share_priors()
         squares = super()._half_step(side, solver)
-        rows, fixed, activity = self.rows[side], self.rows[1 - side], self.activity[side]
-        assert rows.variances is not None
-        assert fixed.variances is not None
-        assert activity is not None
-        self._sums = dense.moments(
-            rows.factors,
-            rows.bias,
-            rows.variances,
-            rows.means,
-            activity,
-            rows.weight,
-            self.n_threads,
-        )
-        self._log_variances[side] = self._sums[4]
-        self._scatter[side] = self._scatter_about_prior(side)
+        self._measure(side)
         # The expected squared residual: the kernel's misfit lacks only these variances.
-        own = (
-            self._n_seen[side] * self.objective.noise - self._sums[3] * self.priors[side].precision
-        )
-        biases = self._totals[1 - side] @ fixed.variances[:, 0]
+        precision, variances = self.priors[side].precision, self.rows[1 - side].variances
+        assert variances is not None
+        own = self._n_seen[side] * self.objective.noise - self._sums[3] * precision
+        biases = self._totals[1 - side] @ variances[:, 0]
         self._residual = self._misfit + own[self._learned].sum() + biases
         return squares
+
+    def _measure(self, side: int) -> None:
+        """Take the sums over a side's rows from which its prior and its loss follow."""
+        rows, activity = self.rows[side], self.activity[side]
+        assert rows.variances is not None
+        assert activity is not None
+        arrays = rows.factors, rows.bias, rows.variances, rows.means, activity, rows.weight
+        self._sums = dense.moments(*arrays, self.n_threads)
+        self._log_variances[side] = self._sums[4]
+        self._scatter[side] = self._scatter_about_prior(side)
+
+    def _fit_prior(self, side: int) -> None:
+        self._fit_mean(side)
+        if self._fit_features(side) is not None:
+            self._measure(side)
+        self._fit_variances(side)
+        if side == ITEMS:
+            self._fit_noise()
 
     def _share_priors(self) -> None:
         noise = self.objective.noise
@@ -150,20 +133,16 @@ class VariationalAlternation(Alternation):
     def _penalty_is_plain(self) -> bool:
         return False
 
-    def _activity_sums(self, side: int) -> tuple[int, float, float]:
-        seen = np.multiply(self.activity[side], self.rows[side].weight, dtype=float)
-        return self._n_seen[side], seen.sum(), seen @ seen
-
     def _scatter_about_prior(self, side: int) -> np.ndarray:
-        """The sum of expected squared distances from the prior mean, and the slope's own cost."""
-        (n, a, aa), (z, az, zz, v, _) = self._activity_sums(side), self._sums
+        """The sum of expected squared distances from the prior mean, and the mean's own cost."""
+        (n, a, aa), (z, az, zz, v, _) = self._activity_sums[side], self._sums
         mean, slope = self.priors[side].mean, self.priors[side].slope
         assert slope is not None
         squares = zz - 2 * (mean * z + slope * az) + n * mean**2 + 2 * a * mean * slope
-        return np.maximum(squares + (aa + 1) * slope**2, 0) + v
+        return np.maximum(squares + (aa + 1) * slope**2, 0) + v + self._feature_cost(side)
 
     def _fit_mean(self, side: int) -> None:
-        (n, a, aa), (z, az, *_) = self._activity_sums(side), self._sums
+        (n, a, aa), (z, az, *_) = self._activity_sums[side], self._sums
         slope = (az - a * z / n) / (aa - a * a / n + 1)
         self.priors[side] = replace(self.priors[side], mean=(z - a * slope) / n, slope=slope)
         self._scatter[side] = self._scatter_about_prior(side)

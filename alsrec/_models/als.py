@@ -84,6 +84,9 @@ class ALSModel(FactorModel):
         textbook = self.n_components <= 4 or self.reg == 0
         self.solver_ = ("cholesky" if textbook else "cg") if self.solver == "auto" else self.solver
         alternation, size = self._begin(data)
+        for side, matrix in enumerate(features):
+            if matrix is not None:
+                alternation.add_features(side, matrix, seed)
         if start is not None:
             alternation.resume(start)
         elif isinstance(self.init, str):

@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from alsrec._als.design import Design
 from alsrec._als.side import ITEMS, USERS, Rows, Side
 from alsrec._data.entries import Entries
 from alsrec._data.features import Features, read_features
@@ -285,7 +286,7 @@ class FactorModel(ServingMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixi
     ) -> tuple[Entries, np.ndarray | None]:
         """The entries of some users, and what their features predict."""
         entries = self._read(X, entry_weight)
-        if user_features is None and self._sides[USERS].prior.coefficients is not None:
+        if user_features is None and self._sides[USERS].prior.n_features:
             warnings.warn(
                 "The model was fitted with user_features, but none were passed here, so these "
                 "users count as having none. In a search or pipeline, enable metadata routing.",
@@ -299,15 +300,16 @@ class FactorModel(ServingMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixi
         """The (n, 1 + k) bias and factors that features alone predict. Zeros mean "no features"."""
         if features is None:
             return None
-        name, coefficients = ("user", "item")[side], self._sides[side].prior.coefficients
-        if coefficients is None:
+        name, prior = ("user", "item")[side], self._sides[side].prior
+        if prior.encoding is None or prior.coefficients is None:
             raise ValueError(f"The model was fitted without {name}_features, so it cannot use any.")
-        if features.shape[1] != len(coefficients) - 1:
+        if features.shape[1] != prior.n_features:
             raise ValueError(
                 f"{name}_features has {features.shape[1]} columns, "
-                f"but had {len(coefficients) - 1} in fit."
+                f"but had {prior.n_features} in fit."
             )
-        return (features @ coefficients[1:] + coefficients[0]).astype(self.item_factors_.dtype)
+        design = Design.encode(features, prior.encoding, prior.coefficients.dtype)
+        return design @ prior.coefficients
 
     @property
     def _n_threads(self) -> int:

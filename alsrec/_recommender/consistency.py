@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from alsrec._als.side import ITEMS, USERS, Rows
+from alsrec._als.design import design_width
+from alsrec._als.side import ITEMS, USERS, Prior, Rows
 from alsrec._data.tables import KINDS
 from alsrec._models.base import FactorModel
 from alsrec._recommender.fitted import NAMES, Fitted, blank_rows
@@ -21,10 +22,7 @@ def check_model(model: FactorModel) -> None:
         _require(len(side.rows) > 0, f"there is no {name}")
         _check_rows(side.rows, len(side.rows), k, dtype, name)
         _check_array(side.gram, (k, k), np.float64, f"the {name} Gram matrix")
-        for part, vectors in vars(side.prior).items():
-            if isinstance(vectors, np.ndarray):
-                shape = (*vectors.shape[:-1], 1 + k) if part == "coefficients" else (1 + k,)
-                _check_array(vectors, shape, vectors.dtype, f"the {name} prior's {part}")
+        _check_prior(side.prior, k, dtype, f"the {name} prior")
     for side_number, side in enumerate(model._sides):
         # A trial solve meets every fitted attribute that later ones need.
         expected = blank_rows(model, side_number, 1).arrays().keys()
@@ -55,6 +53,15 @@ def check_fitted(fitted: Fitted, sums: sparse.csr_array | None) -> None:
         wanted = np.result_type(dtype, np.complex64) if ratings else dtype
         _check_array(sums.data, (sums.nnz,), wanted, "the histories' values")
         _require(not ratings or (sums.data.imag > 0).all(), "a rating has no weight")
+
+
+def _check_prior(prior: Prior, k: int, dtype: np.dtype, name: str) -> None:
+    for part in ("precision", "mean", *(["slope"] * (prior.slope is not None))):
+        _check_array(getattr(prior, part), (1 + k,), np.float64, f"{name}'s {part}")
+    if prior.encoding is not None:
+        _check_array(prior.encoding, (3, prior.n_features + 1), np.float64, f"{name}'s encoding")
+        shape = (design_width(prior.encoding), 1 + k)
+        _check_array(prior.coefficients, shape, dtype, f"{name}'s coefficients")
 
 
 def _check_rows(rows: Rows, n_rows: int, k: int, dtype: np.dtype, name: str) -> None:

@@ -87,10 +87,10 @@ class Fitted:
 
 def featureless(model: FactorModel, side: int, n_rows: int) -> np.ndarray | None:
     """The `means` of rows that have no features."""
-    coefficients = model._sides[side].prior.coefficients
-    if coefficients is None:
+    n_features = model._sides[side].prior.n_features
+    if not n_features:
         return None
-    return model._feature_means(side, sparse.csr_array((n_rows, len(coefficients) - 1)))
+    return model._feature_means(side, sparse.csr_array((n_rows, n_features)))
 
 
 def blank_rows(model: FactorModel, side: int, n_rows: int) -> Rows:

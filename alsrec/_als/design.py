@@ -1,0 +1,85 @@
+"""Side features, freed of their units, as the design matrix of a ridge regression.
+
+A column that is mostly filled, such as a year or an embedding, is standardised. The others, such as
+tags, are scaled by their non-zero values, and then each row of them to unit length. A row of zeros
+means "no features": it is left out of the statistics, and one more column marks the other rows.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.preprocessing import normalize
+
+from alsrec._data.features import Features
+
+# The rows of an encoding. A column with neither scale is not used.
+_CENTRE, _DENSE_SCALE, _SPARSE_SCALE = range(3)
+
+
+def learn_encoding(features: Features) -> np.ndarray:
+    """A (3, n_features + 1) array that says how `Design.encode` treats each column."""
+    described = _described(features)
+    encoding = np.zeros((3, features.shape[1] + 1))
+    filled = np.append((features != 0).sum(axis=0), 0)
+    full = filled > described.sum() / 2
+    rare = np.flatnonzero(~full & (filled > 1))  # A column with one row teaches nothing.
+    squares = (features[:, rare] ** 2).sum(axis=0)
+    encoding[_SPARSE_SCALE, rare] = np.sqrt(filled[rare] / np.maximum(squares, 1e-300))
+
+    block = _to_dense(features[:, np.flatnonzero(full)])[described]
+    encoding[_CENTRE, -1], deviations = described.mean(), np.zeros(len(full))
+    deviations[-1] = described.std()
+    if block.size:
+        encoding[_CENTRE, full] = block.mean(axis=0)
+        deviations[full] = block.std(axis=0) * (np.ptp(block, axis=0) > 0)
+    varied = deviations > 0
+    encoding[_DENSE_SCALE, varied] = 1 / (deviations[varied] * np.sqrt(varied.sum()))
+    return encoding
+
+
+def design_width(encoding: np.ndarray) -> int:
+    return np.count_nonzero(encoding[_DENSE_SCALE]) + np.count_nonzero(encoding[_SPARSE_SCALE]) + 1
+
+
+@dataclass(frozen=True)
+class Design:
+    """The matrix ``[dense, rare]``, kept as two blocks so that each multiplies at its best speed."""
+
+    dense: np.ndarray
+    rare: sparse.csr_array
+
+    @classmethod
+    def encode(cls, features: Features, encoding: np.ndarray, dtype: np.dtype) -> Self:
+        centres, dense_scales, sparse_scales = encoding
+        described = _described(features)[:, None]
+        full, rare = np.flatnonzero(dense_scales[:-1]), np.flatnonzero(sparse_scales[:-1])
+        dense = (_to_dense(features[:, full]) - centres[full]) * dense_scales[full] * described
+        if dense_scales[-1]:
+            dense = np.hstack([dense, (described - centres[-1]) * dense_scales[-1]])
+        scaled = sparse.csr_array(features[:, rare]) * sparse_scales[rare]
+        ones = sparse.csr_array(np.ones(described.shape))
+        unit = normalize(sparse.hstack([scaled, ones], format="csr"))
+        return cls(dense.astype(dtype), sparse.csr_array(unit, dtype=dtype))
+
+    def __matmul__(self, coefficients: np.ndarray) -> np.ndarray:
+        split = self.dense.shape[1]
+        product = self.rare @ coefficients[split:]
+        if split:
+            product += self.dense @ coefficients[:split]
+        return product
+
+    def transposed_times(self, values: np.ndarray) -> np.ndarray:
+        return np.concatenate([self.dense.T @ values, self.rare.T @ values])
+
+    def squared(self) -> Self:
+        return type(self)(self.dense**2, self.rare**2)
+
+
+def _described(features: Features) -> np.ndarray:
+    return (features != 0).sum(axis=1) > 0
+
+
+def _to_dense(block: Features) -> np.ndarray:
+    return block if isinstance(block, np.ndarray) else block.toarray()

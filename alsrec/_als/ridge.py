@@ -1,0 +1,80 @@
+"""Ridge regression from a side's features onto its rows, and how far to trust it."""
+
+import numpy as np
+
+from alsrec._als.design import Design, design_width, learn_encoding
+from alsrec._data.features import Features
+
+_STRENGTHS = (256, 64, 16, 4, 1)
+# Rows that are fitted along with the regression do best with less shrinkage than finished rows.
+_LOOSENING = 4
+_FOLDS, _FEWEST_ROWS, _ENOUGH_HELD_OUT = 5, 20, 1000
+
+
+class FeatureRidge:
+    """Lowers ``sum_i weights_i |targets_i - features_i B|^2 + strength |B|^2`` over B."""
+
+    def __init__(self, features: Features, weights: np.ndarray, seed: int) -> None:
+        self.encoding = learn_encoding(features)
+        self.design = Design.encode(features, self.encoding, weights.dtype)
+        self._squares = self.design.squared()
+        #: What the weights were divided by, to give those that are not zero a mean of 1.
+        self.unit = float(weights[weights > 0].mean())
+        self._weights, self._seed = weights / self.unit, seed
+        #: None while the features are not trusted at all.
+        self.strength: float | None = None
+
+    def zeros(self, width: int) -> np.ndarray:
+        return np.zeros((design_width(self.encoding), width), self._weights.dtype)
+
+    def choose_strength(self, targets: np.ndarray) -> None:
+        """Take the strength that most surely predicts held-out rows better than their mean does."""
+        rows = np.random.default_rng(self._seed).permutation(np.flatnonzero(self._weights))
+        if len(rows) < _FEWEST_ROWS:
+            return
+        gains = []
+        for held in np.array_split(rows, _FOLDS)[: 1 + _FOLDS * _ENOUGH_HELD_OUT // len(rows)]:
+            weights = self._weights.copy()
+            weights[held] = 0
+            centred = targets - weights @ targets / weights.sum()
+            coefficients, errors = self.zeros(targets.shape[1]), []
+            for strength in _STRENGTHS:
+                coefficients = self._descend(coefficients, centred, weights, strength, steps=5)
+                errors.append(np.sum((centred - self.design @ coefficients)[held] ** 2, axis=1))
+            gains.append(self._weights[held] * (np.sum(centred[held] ** 2, axis=1) - errors))
+        gain = np.hstack(gains, dtype=float)
+        sure = gain.mean(axis=1) - 2 * gain.std(axis=1) / np.sqrt(gain.shape[1])
+        if sure.max() > 0:
+            self.strength = _STRENGTHS[sure.argmax()] / _LOOSENING
+
+    def refit(self, coefficients: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        assert self.strength is not None
+        return self._descend(coefficients, targets, self._weights, self.strength, steps=3)
+
+    def cost(self, coefficients: np.ndarray) -> np.ndarray:
+        """The penalty on each column of the coefficients."""
+        return (self.strength or 0) * np.square(coefficients, dtype=float).sum(axis=0)
+
+    def _descend(
+        self,
+        start: np.ndarray,
+        targets: np.ndarray,
+        weights: np.ndarray,
+        strength: float,
+        steps: int,
+    ) -> np.ndarray:
+        """Preconditioned CG on every column at once."""
+        design, weights, tiny = self.design, weights[:, None], np.finfo(start.dtype).tiny
+        diagonal = self._squares.transposed_times(weights) + strength
+        residual = design.transposed_times(weights * (targets - design @ start)) - strength * start
+        coefficients, direction = start.copy(), residual / diagonal
+        error = np.einsum("ij,ij->j", direction, residual)
+        for _ in range(steps):
+            product = design.transposed_times(weights * (design @ direction)) + strength * direction
+            length = error / (np.einsum("ij,ij->j", direction, product) + tiny)
+            coefficients += length * direction
+            residual -= length * product
+            scaled = residual / diagonal
+            error, previous = np.einsum("ij,ij->j", scaled, residual), error
+            direction = scaled + error / (previous + tiny) * direction
+        return coefficients

@@ -1,0 +1,118 @@
+"""The row solver, the sparse helpers and the dense helpers against NumPy, on odd shapes."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
+
+from alsrec._kernels import dense, sparse
+from alsrec._kernels.rows import RowProblem, Solver, Terms, solve_rows
+
+quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
+seeds, dtypes = st.integers(0, 2**31), st.sampled_from([np.float32, np.float64])
+widths = st.sampled_from([1, 2, 7, 8, 15, 16, 17, 31, 32, 33, 64, 65, 128, 150])
+
+
+def pattern(rng, n, m):
+    observed = rng.random((n, m)) < rng.choice([0, 0.05, 0.3, 1], (n, 1))
+    rows = csr_array(observed)
+    return observed, rows.indptr.astype(np.int64), rows.indices.astype(np.int32)
+
+
+@quick
+@given(seeds, dtypes, widths, st.integers(1, 200), *[st.booleans()] * 4)
+def test_each_row_is_the_solution_of_its_system(seed, dtype, k, m, biased, empties, unsure, cg):
+    rng, n = np.random.default_rng(seed), 7
+
+    def draw(*shape, low=0.5):
+        return rng.uniform(low, 1, shape).astype(dtype)
+
+    observed, indptr, indices = pattern(rng, n, m)
+    confidence = draw(n, m, low=0) * (rng.random((n, m)) < 0.8)
+    targets, y = draw(n, m, low=-1), draw(m, k, low=-1)
+    terms = Terms(indptr, indices, m, confidence[observed], targets[observed], 1.0 * empties, 2.0)
+    problem = RowProblem(
+        fixed=dense.aligned_copy(y),
+        spread=draw(1 + k),
+        reg=draw(n),
+        precision=draw(1 + k),
+        mean=draw(1 + k),
+        activity=draw(n),
+        slope=draw(1 + k),
+        means=draw(n, 1 + k),
+        offset=0.25,
+        fixed_bias=draw(m) if biased else None,
+        weight=draw(n) * observed.any(axis=1) if empties else None,
+        fixed_weight=draw(m) if empties else None,
+        eigenvalues=draw(k) if empties else None,
+        fixed_variances=draw(m, 1 + k) if unsure else None,
+        noise=0.5,
+    )
+    factors, bias = dense.aligned_copy(draw(n, k)), draw(n) if biased else None
+    variances = np.zeros((n, 1 + k), dtype) if unsure else None
+    solver = Solver(200, 10 * np.finfo(dtype).eps) if cg else Solver()
+    solve_rows(terms, problem, solver, factors, bias, variances, 2)
+
+    used = slice(1 - biased, None)
+    design = np.column_stack([np.ones(m), y])[:, used]
+    for i in range(n):
+        c = observed[i] * (terms.shift + 2.0 * confidence[i])
+        w = c - observed[i] * problem.weight[i] * problem.fixed_weight if empties else c
+        d = (problem.reg[i] * problem.precision).astype(float)
+        h = d * (problem.mean + problem.activity[i] * problem.slope + problem.means[i])
+        d[1:] += problem.weight[i] * problem.eigenvalues if empties else 0
+        d[1:] += w @ problem.fixed_variances[:, 1:] if unsure else 0
+        a = np.diag(d[used]) + design.T * w @ design
+        p = targets[i] - 0.25 - (problem.fixed_bias if biased else 0)
+        x = np.append(bias[i] if biased else [], factors[i, :k])
+        expected = np.linalg.solve(a, c * p @ design + h[used])
+        assert_allclose(x, expected, atol=2e-3 if dtype is np.float32 else 1e-9)
+        if unsure:
+            assert_allclose(variances[i, used], 0.5 / np.diag(a), rtol=1e-4)
+    assert not factors[:, k:].any()
+
+
+def test_an_array_of_the_wrong_size_never_reaches_the_loop():
+    ones, fixed = np.ones(3), dense.aligned(4, 2, float)
+    terms = Terms(np.array([0, 1]), np.int32([0]), 4, None, None)
+    problem = RowProblem(fixed, ones, reg=ones, precision=ones, mean=ones)
+    with pytest.raises(ValueError, match="Expected 1 contiguous"):
+        solve_rows(terms, problem, Solver(), dense.aligned(1, 2, float), None, None, 1)
+
+
+@quick
+@given(seeds, dtypes, st.sampled_from([1, 5, 700]), st.sampled_from([1, 9, 400]))
+def test_transposing_and_summing_match_scipy(seed, dtype, n, m):
+    rng = np.random.default_rng(seed)
+    _, indptr, indices = pattern(rng, n, m)
+    values = rng.random(len(indices)).astype(dtype)
+    matrix = csr_array((values, indices, indptr), (n, m))
+    expected = matrix.T.tocsr()
+    offsets, rows, nothing, moved = sparse.transpose(indptr, indices, m, None, values, 2)
+    assert nothing is None
+    assert_array_equal(offsets, expected.indptr)
+    assert_array_equal(rows, expected.indices)
+    assert_array_equal(moved, expected.data)
+    assert sparse.is_canonical(offsets, rows, 2)
+    assert_allclose(sparse.sum_rows(indptr, values, 2), matrix.sum(axis=1), rtol=1e-5)
+
+
+@quick
+@given(seeds, dtypes, widths, st.sampled_from([1, 511, 512, 1300]))
+def test_dense_helpers_match_numpy(seed, dtype, k, n):
+    rng = np.random.default_rng(seed)
+    x, variances = rng.normal(size=(n, k)).astype(dtype), rng.random((n, 1 + k)).astype(dtype)
+    weights, bias, activity = (rng.random((3, n)) * (rng.random(n) < 0.7)).astype(dtype)
+    rows, matrix = dense.aligned_copy(x), rng.normal(size=(k, k))
+    assert_allclose(dense.gram(rows, weights, 2)[:k, :k], x.T * weights @ x, atol=1e-3)
+
+    z, v = (np.column_stack([bias, x]) - variances)[weights > 0], variances[weights > 0]
+    sums = np.sum([z, activity[weights > 0, None] * z, z**2, v, np.log(v)], axis=1, dtype=float)
+    assert_allclose(
+        dense.moments(rows, bias, variances, variances, activity, weights, 2), sums, atol=1e-3
+    )
+
+    dense.multiply_in_place(rows, matrix, 2)
+    assert_allclose(rows[:, :k], x @ matrix, atol=1e-3)
