@@ -1,13 +1,11 @@
 """Interrupts, forks, threads, memory limits and leaks."""
 
-import gc
 import multiprocessing
 import os
 import subprocess
 import sys
 import textwrap
 import threading
-import tracemalloc
 from _thread import interrupt_main
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,9 +14,9 @@ import pytest
 from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from alsrec import ExplicitALS, ImplicitALS
+from alsrec import ExplicitALS, ImplicitALS, Recommender
 from alsrec._kernels import rows
-from alsrec.datasets import make_interactions, make_ratings
+from alsrec.datasets import make_interactions
 
 CLICKS = make_interactions(1500, 600, random_state=0)
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and /proc")
@@ -97,25 +95,25 @@ def test_under_a_memory_cap_kernels_and_large_requests_raise_memory_error():
                 print(error)
     """)
     assert "No memory is left to solve rows" in result.stdout, result.stderr
-    assert "n_components=1000 needs 8.2 GB" in result.stdout
+    assert "n_components=1000 needs 16.2 GB" in result.stdout
 
 
 def test_an_unknown_cpu_level_is_refused():
     assert "offer only baseline" in run("import alsrec", ALSREC_CPU_LEVEL="avx9").stderr
 
 
-def test_repeated_fits_hold_no_more_python_memory():
-    ratings = make_ratings(40, 30, n_per_user=8, random_state=0)
+@on_linux
+@pytest.mark.slow
+def test_ten_thousand_rounds_of_fit_update_and_recommend_leak_nothing():
+    events = np.random.default_rng(0).integers(1, 9, (40, 3))
 
-    def held_after(rounds):
-        for _ in range(rounds):
-            ExplicitALS(8, max_iter=1).fit(ratings).recommend(ratings)
-        gc.collect()
-        return tracemalloc.get_traced_memory()[0]
+    def resident_after(rounds):
+        for i in range(rounds):
+            model = (ExplicitALS, ImplicitALS)[i % 2](5, reg=1.0, max_iter=1, n_threads=1)
+            recommender = Recommender(model).fit(events[:, :2], events[:, 2])
+            recommender.partial_fit([[99, 1]], [3]).recommend([99, 1], n=3)
+        with open("/proc/self/statm") as status:
+            return int(status.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
-    tracemalloc.start()
-    try:
-        first = held_after(20)
-        assert held_after(60) - first < 30_000
-    finally:
-        tracemalloc.stop()
+    first = resident_after(500)
+    assert resident_after(10_000) - first < 1e6

@@ -111,6 +111,8 @@ def _as_matrix(X: Any, name: str, dtype: Any) -> Any:
         if 0 in X.shape:
             raise ValueError(f"{name} has shape {X.shape}, but needs at least one row and column.")
         return X
+    if hasattr(X, "sparse") and any(column.fill_value != 0 for column in X.dtypes):
+        X = X.sparse.to_dense()  # SciPy can only leave out zeros.
     if np.ma.isMaskedArray(X):
         X = X.astype(_float_type(X)).filled(np.nan)
     with np.errstate(over="ignore"):  # Infinite values are reported later, with their place.

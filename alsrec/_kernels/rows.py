@@ -137,7 +137,7 @@ def _vectors(problem: RowProblem, with_bias: bool) -> np.ndarray:
     if problem.eigenvalues is not None:
         eigenvalues[1:] = problem.eigenvalues
     if problem.fixed_variances is not None:
-        spread[1:] = 0  # The kernel works out the true diagonal.
+        spread[0], spread[1:] = 1, 0  # The kernel works out the true diagonal.
     if not with_bias:
         vectors[:, lead - 1] = 0
     return vectors

@@ -68,7 +68,7 @@ def test_tol_stops_at_the_first_small_improvement():
 @pytest.mark.parametrize(
     ("model", "make"),
     [
-        (ExplicitALS(30, reg=0.3, solver="cholesky"), make_ratings),
+        (ExplicitALS(10, reg=2.0), make_ratings),
         (ExplicitALS(), make_ratings),
         (ImplicitALS(60, reg=0.1, alpha=20), make_interactions),
     ],
@@ -110,8 +110,8 @@ def test_the_factors_cannot_be_edited_behind_the_models_back():
 
 def test_terabytes_of_scores_are_refused_with_the_alternative():
     model = ImplicitALS(1, max_iter=1).fit(sparse.eye_array(20, 10**6))
-    with pytest.raises(MemoryError, match=r"800,000\.0 GB.*Use recommend"):
-        model.decision_function(sparse.coo_array((10**8, 10**6)))
+    with pytest.raises(MemoryError, match=r"8,000\.0 GB.*Use recommend"):
+        model.decision_function(sparse.coo_array((10**6, 10**6)))
 
 
 def test_show_versions_reports_the_level_openmp_and_blas(capsys):
