@@ -39,16 +39,18 @@ def load(shared: Path, name: str, stars: bool) -> sparse.csr_matrix:
     return workloads.stars(X) if stars else X
 
 
-def compare(X: sparse.csr_matrix, case: Case, peers: list[str], margin: float) -> list[Any]:
+def compare(
+    X: sparse.csr_matrix, case: Case, peers: list[str], margin: float, repeats: int = 1
+) -> list[Any]:
     @cache
     def ours(sweeps: int) -> tuple[float, float, np.ndarray]:
-        seconds, fitted = timed(prepare_alsrec(X, replace(case, sweeps=sweeps)))
+        seconds, fitted = timed(prepare_alsrec(X, replace(case, sweeps=sweeps)), repeats)
         return seconds, loss(X, fitted, case.explicit), fitted.loss_curve
 
     results = []
     for peer in peers:
         with contextlib.redirect_stdout(io.StringIO()):
-            seconds, fitted = timed(PEERS[peer](X, case))
+            seconds, fitted = timed(PEERS[peer](X, case), repeats)
         target = loss(X, fitted, case.explicit) * (1 + margin)
         del fitted
         sweeps = max(1, case.sweeps // 3) if case.solver == "cg" else case.sweeps

@@ -40,12 +40,12 @@ def learn_encoding(features: Features) -> np.ndarray:
 
 
 def design_width(encoding: np.ndarray) -> int:
-    return np.count_nonzero(encoding[_DENSE_SCALE]) + np.count_nonzero(encoding[_SPARSE_SCALE]) + 1
+    return int(np.count_nonzero(encoding[[_DENSE_SCALE, _SPARSE_SCALE]])) + 1
 
 
 @dataclass(frozen=True)
 class Design:
-    """The matrix ``[dense, rare]``, kept as two blocks so that each multiplies at its best speed."""
+    """The matrix ``[dense, rare]``, in two blocks so that each multiplies at its best speed."""
 
     dense: np.ndarray
     rare: sparse.csr_array

@@ -53,7 +53,7 @@ class Prior:
     #: With side features: how they become a `Design`, and its (width, 1 + k) coefficients.
     encoding: np.ndarray | None = None
     coefficients: np.ndarray | None = None
-    #: In an implicit model with side features, the typical length of the means of rows with entries.
+    #: In an implicit model with side features, the typical length of a row's `means`.
     reach: float = 0.0
     #: The total weight of the other side's rows, empty ones too: a row's share of all cells.
     cells: float = 0.0

@@ -1,6 +1,6 @@
 """Read a matrix of side features."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
@@ -9,7 +9,7 @@ from sklearn.utils import check_array
 from alsrec._data.labels import check_labels, labels_of
 from alsrec._data.sparse_input import check_structure
 
-Features = np.ndarray | csr_array
+Features: TypeAlias = np.ndarray | csr_array
 
 
 def read_features(

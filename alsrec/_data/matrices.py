@@ -114,7 +114,7 @@ def _as_matrix(X: Any, name: str, dtype: Any) -> Any:
     if hasattr(X, "sparse") and any(column.fill_value != 0 for column in X.dtypes):
         X = X.sparse.to_dense()  # SciPy can only leave out zeros.
     if np.ma.isMaskedArray(X):
-        X = X.astype(_float_type(X)).filled(np.nan)
+        X = np.ma.filled(X.astype(_float_type(X)), np.nan)
     with np.errstate(over="ignore"):  # Infinite values are reported later, with their place.
         return check_array(
             np.asarray(X) if isinstance(X, np.matrix | list | tuple) else X,

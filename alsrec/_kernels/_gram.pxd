@@ -1,5 +1,5 @@
-# The Gram matrix of a block of rows. At the sizes of one row's system, BLAS spends more time packing
-# its operands than multiplying them, so small ones are done here in registers.
+# The Gram matrix of a block of rows. At the sizes of one row's system, BLAS spends more time
+# packing its operands than multiplying them, so small ones are done here in registers.
 
 from cython cimport floating
 

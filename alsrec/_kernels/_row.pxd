@@ -43,7 +43,9 @@ cdef struct Row:
     void* matrices  # room for the direct solver
 
 
-cdef inline void prefetch_row(const floating* matrix, Py_ssize_t i, Py_ssize_t width) noexcept nogil:
+cdef inline void prefetch_row(
+    const floating* matrix, Py_ssize_t i, Py_ssize_t width
+) noexcept nogil:
     """Fetch the start of a row. The processor follows on by itself."""
     cdef size_t line
     for line in range(min((width * sizeof(floating) + LINE - 1) // LINE, 8)):
