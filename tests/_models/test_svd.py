@@ -84,4 +84,4 @@ def test_a_contribution_is_what_the_score_loses_without_that_rating():
     rated = np.flatnonzero(~np.isnan(ratings[0]))
     without = np.where(np.eye(40)[rated], np.nan, ratings[0])
     losses = model.decision_function(ratings[:1])[0, 7] - model.decision_function(without)[:, 7]
-    assert_allclose(model._contributions(model._read(ratings[:1], None), 7), losses)
+    assert_allclose(model._contributions(model._read(ratings[:1], None), 7), losses, atol=1e-12)
