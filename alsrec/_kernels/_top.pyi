@@ -2,7 +2,7 @@ import numpy as np
 
 TILE: int
 BLOCK: int
-MIN_SCREENED: int
+MIN_GEMM: int
 
 def top(
     queries: np.ndarray,

@@ -2,8 +2,8 @@
 
 Items come in tiles. No item of a tile scores above |x| reach + peak, where reach is the tile's
 largest |scale_j y_j| and peak its largest bias, so a query skips the tiles that cannot beat its
-n-th best so far. Where many queries need a tile, one matrix product screens it for all of them.
-That product only screens: every score that counts comes from `offer`, so neither a score nor a
+n-th best so far. Where many queries need a tile, one matrix product scores it for all of them.
+Such fast sums only screen: every score that counts comes from `offer`, so neither a score nor a
 tie depends on which other queries were asked at the same time.
 """
 
@@ -22,7 +22,7 @@ from alsrec._kernels._vectors cimport dot, prefetch
 cpdef enum:
     TILE = 256  # Items.
     BLOCK = 256  # Queries. Their scores for one tile stay in the second-level cache.
-    MIN_SCREENED = 4  # With fewer queries, copying a tile for the product does not pay.
+    MIN_GEMM = 4  # With fewer queries, copying a tile for a matrix product does not pay.
 
 cdef enum:
     STRIP = 32  # Screened scores that are tested at once.
@@ -136,7 +136,7 @@ cdef inline double cutoff(const Job* job, floating worst, double reach) noexcept
 
 
 cdef void gather_tile(
-    const Job* job, const int32_t* items, int count, floating* factors, floating* bias
+    const Job* job, const int32_t* items, int count, floating* factors
 ) noexcept nogil:
     cdef const floating* y
     cdef floating scale
@@ -148,7 +148,32 @@ cdef void gather_tile(
         scale = (<const floating*> job.scale)[items[i]] if job.scale else 1
         for f in range(job.k):
             factors[i * job.k + f] = scale * y[f]
-        bias[i] = (<const floating*> job.bias)[items[i]] if job.bias else 0
+
+
+cdef void multiply_tile(
+    const Job* job, Py_ssize_t query, const int32_t* items, int count, floating* products
+) noexcept nogil:
+    """One query's scores for a tile, read in place and four items at a time."""
+    cdef const floating* x = <const floating*> job.queries + query * job.k
+    cdef const floating* y[4]
+    cdef floating first, second, third, fourth
+    cdef Py_ssize_t i, j, f, item
+    for i in range(0, count, 4):
+        for j in range(4):
+            item = items[min(i + j, count - 1)]
+            y[j] = <const floating*> (job.factors + item * job.factor_stride)
+            fetch(job, items[min(i + j + 2 * AHEAD, count - 1)], job.k * sizeof(floating))
+        first = second = third = fourth = 0
+        for f in range(job.k):
+            first += x[f] * y[0][f]
+            second += x[f] * y[1][f]
+            third += x[f] * y[2][f]
+            fourth += x[f] * y[3][f]
+        products[i], products[i + 1] = first, second
+        products[i + 2], products[i + 3] = third, fourth
+    if job.scale:
+        for i in range(count):
+            products[i] *= (<const floating*> job.scale)[items[i]]
 
 
 cdef inline int screen(
@@ -204,19 +229,25 @@ cdef void scan_tile(
         reach = job.query_norms[query] * job.reach[tile]
         active[n_active] = query
         n_active += reach + job.peak[tile] >= cutoff(job, scores[query * job.n], reach)
-    if n_active < MIN_SCREENED:
-        for i in range(n_active):
-            offer(job, active[i], items, count, scores + active[i] * job.n)
+    if not n_active:
         return
 
-    cdef floating* products = scratch
-    cdef floating* bias = products + BLOCK * TILE
-    cdef floating* factors = bias + TILE
-    cdef floating* queries = factors + TILE * k
-    gather_tile(job, items, count, factors, bias)
-    for i in range(n_active):
-        memcpy(queries + i * k, <floating*> job.queries + active[i] * k, k * sizeof(floating))
-    gemm(True, n_active, count, k, queries, k, factors, k, products, TILE)
+    cdef floating* bias = scratch
+    cdef floating* products = bias + TILE
+    cdef floating* factors
+    cdef floating* queries
+    for i in range(count):
+        bias[i] = (<const floating*> job.bias)[items[i]] if job.bias else 0
+    if n_active < MIN_GEMM:
+        for i in range(n_active):
+            multiply_tile(job, active[i], items, count, products + i * TILE)
+    else:
+        factors = products + BLOCK * TILE
+        queries = factors + TILE * k
+        gather_tile(job, items, count, factors)
+        for i in range(n_active):
+            memcpy(queries + i * k, <floating*> job.queries + active[i] * k, k * sizeof(floating))
+        gemm(True, n_active, count, k, queries, k, factors, k, products, TILE)
     for i in range(n_active):
         reach = job.query_norms[active[i]] * job.reach[tile]
         offer_screened(job, active[i], items, count, reach, products + i * TILE, bias)
@@ -281,7 +312,7 @@ def top(
     cdef Py_ssize_t size = min(<Py_ssize_t> BLOCK, (n_queries + n_threads - 1) // n_threads)
     cdef Py_ssize_t n_scratch = TILE * (BLOCK + 1) + (TILE + BLOCK) * job.k
     cdef floating[:, ::1] scratch = np.empty(
-        (n_threads, n_scratch if size >= MIN_SCREENED else 1),
+        (n_threads, n_scratch if size >= MIN_GEMM else TILE * MIN_GEMM),
         np.float32 if floating is float else np.float64,
     )
     for block in prange(

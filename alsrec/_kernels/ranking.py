@@ -141,7 +141,7 @@ class RankingIndex:
         excluded, candidates = _for_kernel(excluded), _for_kernel(candidates)
         # A place in a heap costs about as much as a thousand multiply-adds.
         work = len(order) * factors.shape[1] / 4 + 1000 * n
-        with serial_blas if len(queries) >= _top.MIN_SCREENED else nullcontext():
+        with serial_blas if len(queries) >= _top.MIN_GEMM else nullcontext():
             for rows in batches(len(queries), work, n_threads, step=_top.BLOCK // 4):
                 _top.top(
                     queries[rows],
