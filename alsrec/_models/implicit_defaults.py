@@ -52,6 +52,11 @@ class Census:
         """The geometric mean of the entries per user and per item."""
         return self.item_counts.sum() / np.sqrt(self.sizes.prod())
 
+    @property
+    def skew(self) -> float:
+        """How many times as popular as the mean item the mean interaction's item is."""
+        return np.average(self.item_counts, weights=self.item_counts) / self.item_counts.mean()
+
     def empty_weight(self, objective: Objective) -> float:
         """The mean weight of an empty cell."""
         return objective.background * objective.cell_weights(ITEMS, self.item_counts).mean()
@@ -60,9 +65,10 @@ class Census:
 def default_boost(census: Census) -> float:
     """By how many empty cells the mean interaction should outweigh one.
 
-    Interactions need more weight where they are rare among the cells, and where a row has few.
+    Interactions need more weight where they are rare among the cells, where a row has few, and
+    where they are spread evenly over the items.
     """
-    return 8 / np.sqrt(census.density * census.degree)
+    return 3.6 / np.cbrt(census.density**2 * census.degree) / np.sqrt(census.skew)
 
 
 def default_penalty(census: Census, boost: float) -> float:
@@ -74,7 +80,7 @@ def default_penalty(census: Census, boost: float) -> float:
     density = min(census.density, 0.5)
     variance = density * (1 - density)
     noise = (1 + boost) * np.sqrt(variance * census.sizes).sum()
-    share = min(0.55 / variance**0.125 / np.sqrt(1 + boost), 0.55)
+    share = min(0.5 * (census.skew / variance) ** 0.125 / np.sqrt(1 + boost), 0.55)
     # The largest singular value is at least (1 + boost) * degree, so one component always stays.
     return min(share * noise, (1 + boost) * census.degree / 2)
 

@@ -148,7 +148,10 @@ def test_large_matrices_get_values_near_the_published_optima(
     n_users, n_items, n_entries, unobserved_weight, reg
 ):
     # The settings of Rendle et al. (2022), whose interactions weigh 1 more than an empty cell.
-    census = Census((n_users, n_items), n_users, np.full(n_items, n_entries // n_items), 1.0)
+    # The log-normal popularity stands in for the real one.
+    popularity = np.random.default_rng(0).lognormal(0, 1.2, n_items)
+    counts = np.ceil(popularity * n_entries / popularity.sum())
+    census = Census((n_users, n_items), n_users, counts, 1.0)
     objective = Objective(0, "weight", background=1)
     alpha = 1 / unobserved_weight
     assert 1 / 4 < default_alpha(census, objective) / alpha < 4
