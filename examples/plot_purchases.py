@@ -34,8 +34,7 @@ print(orders.head())
 # %%
 # :class:`~alsrec.Recommender` maps the ids and adds up repeated pairs. Its lists leave out what a
 # customer has already bought.
-model = ImplicitALS(6, reg=10, alpha=3)
-shop = Recommender(model, user="customer", item="product", random_state=0)
+shop = Recommender(ImplicitALS(6), user="customer", item="product", random_state=0)
 shop.fit(orders, orders["count"])
 print(shop.recommend(["C1", "C2"], n=3))
 

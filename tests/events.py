@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from alsrec import ExplicitALS, ImplicitALS, Recommender
+from alsrec import BPR, ExplicitALS, ExposureALS, ImplicitALS, ImputedSVD, Recommender
 
 MODELS = [ExplicitALS, ImplicitALS]
+ALL_MODELS = [*MODELS, BPR, ExposureALS, ImputedSVD]
 each_model = pytest.mark.parametrize("model", MODELS)
 
 

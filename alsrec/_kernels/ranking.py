@@ -142,7 +142,7 @@ class RankingIndex:
         # A place in a heap costs about as much as a thousand multiply-adds.
         work = len(order) * factors.shape[1] / 4 + 1000 * n
         with serial_blas if len(queries) >= _top.MIN_GEMM else nullcontext():
-            for rows in batches(len(queries), work, n_threads, step=_top.BLOCK // 4):
+            for rows in batches(len(queries), work, n_threads, step=_top.MIN_GEMM):
                 _top.top(
                     queries[rows],
                     norms[rows],

@@ -7,21 +7,17 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pytest
-from events import each_model, fitted, make_events
+from events import ALL_MODELS, each_model, fitted, make_events
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-import alsrec
 from alsrec import ExplicitALS, ImplicitALS, Recommender, load, save
-from alsrec._models.base import FactorModel
 from alsrec._recommender.archive import as_bytes, from_bytes
 
 SAVED = Path(__file__).parents[1] / "saved"
 ANSWERS = json.loads((SAVED / "version_1.json").read_text())
-EXPORTED = [getattr(alsrec, name) for name in alsrec.__all__]
-ALL_MODELS = [kind for kind in EXPORTED if isinstance(kind, type) and issubclass(kind, FactorModel)]
 
 
 def by_save(model, path):

@@ -9,7 +9,7 @@ import threading
 import numpy as np
 import pandas as pd
 import pytest
-from events import each_model, fitted, make_events
+from events import ALL_MODELS, each_model, fitted, make_events
 
 from alsrec import ExplicitALS, ImplicitALS, Recommender
 
@@ -235,3 +235,15 @@ def test_warm_start_learns_ids_that_share_nothing_with_the_old():
     rec = fitted(lambda k: ImplicitALS(k, reg=1, alpha=2, warm_start=True), events)
     others = events.assign(who="x" + events.who, what=events.what + 100)
     assert rec.fit(others).predict(others).mean() > 0.3
+
+
+@pytest.mark.parametrize("model", ALL_MODELS)
+def test_every_model_is_updated_pruned_and_explained(model):
+    rec = fitted(model, make_events()).partial_fit(NEWS, NEWS.y)
+    rec.remove_users("u02").remove_items(101).partial_fit([("newer", 7), ("u01", 8)], [5, 1])
+    assert_grams_are_current(rec)
+    for user in ("u01", "u05", "newer", "stranger"):
+        best = rec.recommend(user, 1)
+        score = pytest.approx(best["score"][0], rel=1e-3)
+        assert rec.predict(best)[0] == score
+        assert rec.explain(user, best["item"][0]).contribution.sum() == score
