@@ -74,7 +74,7 @@ def test_rounding_gives_one_query_what_it_gives_a_batch(dtype):
 
 
 def test_lists_follow_their_queries_across_batches(monkeypatch):
-    monkeypatch.setattr(threads, "_BATCH_WORK", 1)
+    monkeypatch.setattr(threads, "BATCH_WORK", 1)
     rng = np.random.default_rng(0)
     catalogue = Catalogue(small_integers(rng, (40, 4), float))
     queries, seen = small_integers(rng, (300, 4), float), rng.random((300, 40)) < 0.5
