@@ -1,12 +1,16 @@
 # Preconditioned conjugate gradients for the row problem of _row.pxd.
 
 from cython cimport floating
+from cython.parallel cimport prange
+from libc.string cimport memset
 
 from ._row cimport AHEAD, BIAS, Row, lanes, prefetch_row, vector_size
-from ._vectors cimport dot
+from ._vectors cimport axpy, dot
 
 cdef enum:
     CACHED = 400_000  # bytes of factors that stay in a core's cache between two passes
+    LONG = 65_536  # entries from which a row is summed in pieces
+    PIECES = 64  # The direct solver's room holds this many vectors.
 
 
 cdef inline void sum_entries(
@@ -59,17 +63,14 @@ cdef inline void sum_entries(
         out[BIAS] += total
 
 
-cdef inline void multiply(
+cdef inline void sum_at_width(
     const Row* row, const floating* restrict v, floating* restrict out, bint residual
 ) noexcept nogil:
-    """out = A v, or A v - b for a `residual`, which also leaves v.y_j in the row's scores."""
-    cdef const floating* d = <floating*> row.d
-    cdef const floating* h = <floating*> row.h
-    cdef Py_ssize_t f, lane = lanes(v[0]), width = vector_size(row, v[0]) - lane
-    for f in range(-lane, width):
-        out[f] = d[f] * v[f] - (h[f] if residual else 0)
-    # Given a constant width, the compiler unrolls the loops and keeps vectors in registers.
-    if width == 32:
+    """Given a constant width, the compiler unrolls the loops and keeps vectors in registers."""
+    cdef Py_ssize_t width = vector_size(row, v[0]) - lanes(v[0])
+    if width == 16:
+        sum_entries(row, v, out, residual, 16)
+    elif width == 32:
         sum_entries(row, v, out, residual, 32)
     elif width == 64:
         sum_entries(row, v, out, residual, 64)
@@ -77,6 +78,45 @@ cdef inline void multiply(
         sum_entries(row, v, out, residual, 128)
     else:
         sum_entries(row, v, out, residual, width)
+
+
+cdef inline void sum_piece(
+    Row row, Py_ssize_t piece, const floating* v, floating* out, bint residual
+) noexcept nogil:
+    cdef Py_ssize_t length = (row.n // (4 * PIECES) + 1) * 4, start = piece * length
+    row.n, row.n_ahead = min(length, row.n - start), row.n_ahead - start
+    row.columns += start
+    row.c, row.p = <floating*> row.c + start, <floating*> row.p + start
+    row.w, row.scores = <floating*> row.w + start, <floating*> row.scores + start
+    sum_at_width(&row, v, out, residual)
+
+
+cdef inline void sum_in_pieces(
+    const Row* row, const floating* v, floating* out, bint residual
+) noexcept nogil:
+    """Sum a very long row in pieces that threads can share, and that no thread count changes."""
+    cdef Py_ssize_t piece, lane = lanes(v[0]), size = vector_size(row, v[0])
+    cdef floating* sums = <floating*> row.matrices
+    memset(sums, 0, PIECES * size * sizeof(floating))
+    for piece in prange(PIECES, schedule="dynamic", num_threads=row.n_threads):
+        sum_piece(row[0], piece, v, sums + piece * size + lane, residual)
+    for piece in range(PIECES):
+        axpy(<floating> 1, sums + piece * size, out - lane, size)
+
+
+cdef inline void multiply(
+    const Row* row, const floating* restrict v, floating* restrict out, bint residual
+) noexcept nogil:
+    """out = A v, or A v - b for a `residual`, which also leaves v.y_j in the row's scores."""
+    cdef const floating* d = <floating*> row.d
+    cdef const floating* h = <floating*> row.h
+    cdef Py_ssize_t f, lane = lanes(v[0])
+    for f in range(-lane, vector_size(row, v[0]) - lane):
+        out[f] = d[f] * v[f] - (h[f] if residual else 0)
+    if row.n < LONG:
+        sum_at_width(row, v, out, residual)
+    else:
+        sum_in_pieces(row, v, out, residual)
 
 
 cdef inline bint conjugate_gradients(

@@ -27,6 +27,7 @@ cdef struct Row:
     const void* fixed  # the other side's factors, `width` apart
     int first  # the first unknown: BIAS with a bias, else 0
     int k
+    int n_threads  # that may share this one row
     int width  # k, padded to whole cache lines
     # Cython has no fused structs, so functions cast these to their own float type.
     void* c  # one per entry

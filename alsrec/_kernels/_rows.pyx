@@ -216,9 +216,9 @@ cdef inline void* claim(char** cursor, Py_ssize_t size, Py_ssize_t lead) noexcep
 
 
 cdef bint solve_range(
-    const Problem* problem, Py_ssize_t start, Py_ssize_t stop, floating _type
+    const Problem* problem, Py_ssize_t start, Py_ssize_t stop, int n_threads, floating _type
 ) noexcept nogil:
-    """Solve some rows on one thread, in scratch of its own. False if there is no memory for it."""
+    """Solve some rows in turn, in scratch of their own. False if there is no memory for it."""
     cdef Py_ssize_t i, longest = 0
     for i in range(start, stop):
         longest = max(longest, problem.indptr[i + 1] - problem.indptr[i])
@@ -232,7 +232,7 @@ cdef bint solve_range(
 
     cdef Row row
     row.fixed, row.k, row.width = problem.fixed, problem.k, problem.width
-    row.first = BIAS if problem.bias else 0
+    row.first, row.n_threads = BIAS if problem.bias else 0, n_threads
     row.x, row.d = claim(&cursor, vector, LINE), claim(&cursor, vector, LINE)
     row.h, row.diagonal = claim(&cursor, vector, LINE), claim(&cursor, vector, LINE)
     row.mean, row.work = claim(&cursor, vector, LINE), claim(&cursor, 3 * vector, LINE)
@@ -285,7 +285,12 @@ def solve_rows(
     problem.steps, problem.tolerance, problem.relaxation, problem.exact = solver
 
     cdef Py_ssize_t task, failures = 0
-    for task in prange(ranges.shape[0], nogil=True, schedule="dynamic", num_threads=n_threads):
-        failures += not solve_range(&problem, ranges[task, 0], ranges[task, 1], <floating> 0)
+    cdef floating zero = 0
+    if ranges.shape[0] == 1:  # The threads can then share a very long row.
+        with nogil:
+            failures = not solve_range(&problem, ranges[0, 0], ranges[0, 1], n_threads, zero)
+    else:
+        for task in prange(ranges.shape[0], nogil=True, schedule="dynamic", num_threads=n_threads):
+            failures += not solve_range(&problem, ranges[task, 0], ranges[task, 1], 1, zero)
     if failures:
         raise MemoryError(f"No memory is left to solve rows of {problem.k} factors.")

@@ -17,6 +17,7 @@ else:
 
 _TASKS_PER_THREAD = 32
 _SMALLEST_TASK = 3e5  # multiply-adds
+_LONG_ROW = 200_000  # entries
 
 
 @dataclass(frozen=True)
@@ -119,9 +120,8 @@ def solve_rows(
     losses, vectors = np.empty((len(factors), 2)), _vectors(problem, bias is not None)
     with serial_blas:
         for ranges in _batches(terms.indptr, factors.shape[1], solver, n_threads):
-            threads = min(n_threads, len(ranges))
             _rows.solve_rows(
-                terms, problem, vectors, solver, factors, bias, variances, losses, ranges, threads
+                terms, problem, vectors, solver, factors, bias, variances, losses, ranges, n_threads
             )
     return losses
 
@@ -155,7 +155,12 @@ def _batches(indptr: np.ndarray, k: int, solver: Solver, n_threads: int) -> Iter
             yield np.array([[0, n_rows]])
         return
     bounds = np.union1d(sparse.even_bounds(indptr, n_tasks), np.arange(0, n_rows, 4096))
-    ranges = np.column_stack([bounds[:-1], bounds[1:]])
-    # A very long row goes first, so that the other threads have work while it lasts.
-    ranges = ranges[np.argsort(-np.diff(indptr[bounds]), kind="stable")]
-    yield from np.array_split(ranges, min(n_batches, len(ranges)))
+    sizes = np.diff(indptr[bounds])
+    # Long rows go first, so that the other threads have work while they last.
+    order = np.argsort(-sizes, kind="stable")
+    ranges = np.column_stack([bounds[:-1], bounds[1:]])[order]
+    # One that would outlast its batch gets a call of its own, in which CG shares it among threads.
+    share = max(n_entries / (n_batches * n_threads), _LONG_ROW)
+    n_long = np.count_nonzero(sizes > share) if solver.steps else 0
+    yield from ranges[:n_long, None]
+    yield from (batch for batch in np.array_split(ranges[n_long:], n_batches) if len(batch))

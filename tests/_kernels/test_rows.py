@@ -116,3 +116,16 @@ def test_dense_helpers_match_numpy(seed, dtype, k, n):
 
     dense.multiply_in_place(rows, matrix, 2)
     assert_allclose(rows[:, :k], x @ matrix, atol=1e-3)
+
+
+@pytest.mark.parametrize("m", [65_536, 300_001])
+def test_threads_that_share_one_huge_row_get_the_same_right_answer(m):
+    rng, ones = np.random.default_rng(0), np.ones(6)
+    y, targets = rng.normal(size=(m, 5)), rng.normal(size=m + 1)
+    terms = Terms(np.array([0, m, m + 1]), np.int32(np.arange(m + 1) % m), m, None, targets)
+    problem = RowProblem(dense.aligned_copy(y), ones, ones[:2], ones, 0 * ones)
+    one, two = dense.aligned(2, 5, float), dense.aligned(2, 5, float)
+    for factors, n_threads in ((one, 1), (two, 2)):
+        solve_rows(terms, problem, Solver(8, exact=False), factors, None, None, n_threads)
+    assert_array_equal(one, two)
+    assert_allclose(one[0, :5], np.linalg.solve(y.T @ y + np.eye(5), targets[:m] @ y))
