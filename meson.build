@@ -20,6 +20,8 @@ add_project_arguments(
   cc.get_supported_arguments(
     '-fno-math-errno', '-fassociative-math', '-fno-signed-zeros', '-fno-trapping-math',
     '-ffp-contract=fast',
+    # GCC would otherwise unroll a loop over 16 floats before it could vectorise it.
+    '--param=max-completely-peel-times=15',
   ),
   language: 'c',
 )
