@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from alsrec._als.objective import RowSums
-from alsrec._als.side import Rows
+from alsrec._als.side import USERS, Rows
 from alsrec._data.entries import Entries
 from alsrec._kernels.rows import RowProblem, Solver, Terms, solve_rows
 
@@ -30,7 +30,10 @@ class Interactions(Protocol):
     dtype: np.dtype
 
     def summarize(self, function: Callable[[Entries], T]) -> list[T]:
-        """`function` of each block that has entries."""
+        """`function` of each block that has entries. Keep its result small: all are gathered."""
+
+    def counts(self, side: int) -> np.ndarray:
+        """The number of entries of each user, or of each item."""
 
     def median(self) -> float:
         """The median of the absolute values."""
@@ -74,6 +77,13 @@ class LocalInteractions:
         starts = np.unique(np.searchsorted(indptr, np.arange(0, indptr[-1], 2**18), "right") - 1)
         bounds = pairwise([*starts, self.shape[0]])
         return [function(self.entries.rows(slice(start, stop))) for start, stop in bounds]
+
+    def counts(self, side: int) -> np.ndarray:
+        if side == USERS:
+            return self.entries.counts
+        counts = np.zeros(self.shape[side], np.int64)
+        np.add.at(counts, self.entries.indices, 1)  # bincount would copy the indices to int64.
+        return counts
 
     def median(self) -> float:
         return float(np.median(np.abs(self.entries.values), overwrite_input=True))

@@ -9,7 +9,7 @@ import numpy as np
 
 from alsrec._als.interactions import Interactions
 from alsrec._als.objective import Objective
-from alsrec._als.side import ITEMS
+from alsrec._als.side import ITEMS, USERS
 from alsrec._data.entries import Entries
 from alsrec._kernels.rows import Terms
 
@@ -31,11 +31,8 @@ class Census:
     @classmethod
     def of(cls, data: Interactions, to_terms: Callable[[Entries], Terms]) -> Self:
         """Count `data`, given the function that weighs it with an alpha of 1."""
-        n_users, total, counts = 0, 0.0, np.zeros(data.shape[ITEMS], np.int64)
-        for users, strength, items, repeats in data.summarize(partial(_tally, to_terms)):
-            n_users += users
-            total += strength
-            counts[items] += repeats
+        total = sum(data.summarize(partial(_strength, to_terms)))
+        n_users, counts = int(np.count_nonzero(data.counts(USERS))), data.counts(ITEMS)
         return cls(data.shape, n_users, counts[counts > 0], total / counts.sum())
 
     @property
@@ -105,11 +102,5 @@ def default_reg(census: Census, objective: Objective, alpha: float) -> float:
     return float(empty * default_penalty(census, excess / empty) / np.sqrt(multiples.prod()))
 
 
-def _tally(
-    to_terms: Callable[[Entries], Terms], entries: Entries
-) -> tuple[int, float, np.ndarray, np.ndarray]:
-    """A block's number of users, total strength, items, and their numbers of entries."""
-    counts = np.bincount(entries.indices).astype(np.int32)
-    items = np.flatnonzero(counts).astype(np.int32)
-    strength = float(replace(to_terms(entries), shift=0).totals(1).sum(dtype=float))
-    return int(np.count_nonzero(entries.counts)), strength, items, counts[items]
+def _strength(to_terms: Callable[[Entries], Terms], entries: Entries) -> float:
+    return float(replace(to_terms(entries), shift=0).totals(1).sum(dtype=float))
