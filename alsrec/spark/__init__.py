@@ -1,0 +1,7 @@
+"""Fit and serve a Recommender on Apache Spark. It needs the ``spark`` extra."""
+
+from alsrec.spark._fit import fit
+from alsrec.spark._ml import ALS, ALSModel
+from alsrec.spark._serving import predict, recommend
+
+__all__ = ["ALS", "ALSModel", "fit", "predict", "recommend"]

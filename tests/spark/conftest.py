@@ -1,0 +1,84 @@
+"""One Spark cluster for all these tests: two executor processes, on loopback."""
+
+import os
+import shutil
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+HAS_JAVA = shutil.which("java") or "JAVA_HOME" in os.environ
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.is_relative_to(Path(__file__).parent):
+            item.add_marker(pytest.mark.spark)
+            item.add_marker(pytest.mark.filterwarnings("ignore:PySpark does not yet:FutureWarning"))
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    if not HAS_JAVA:
+        pytest.skip("Spark needs Java")
+    from pyspark.sql import SparkSession
+
+    # Workers write their logs under SPARK_HOME.
+    home = tmp_path_factory.mktemp("spark")
+    for name in ("bin", "jars", "python"):
+        (home / name).symlink_to(Path(find_spec("pyspark").origin).with_name(name))
+    quick_start = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+    settings = {
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.extraJavaOptions": quick_start,
+        "spark.executor.extraJavaOptions": quick_start,
+        "spark.locality.wait": "0s",
+        "spark.log.level": "OFF",
+        "spark.network.timeout": "1800s",
+        "spark.shuffle.io.maxRetries": 0,
+        "spark.sql.shuffle.partitions": 2,
+        "spark.sql.warehouse.dir": str(home / "warehouse"),
+        "spark.ui.enabled": False,
+        "spark.ui.showConsoleProgress": False,
+        "spark.worker.timeout": 1800,
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPARK_HOME", str(home))
+        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+        patch.setenv("SPARK_SCALA_VERSION", "2.13")
+        patch.setenv("PYSPARK_PYTHON", sys.executable)
+        builder = SparkSession.builder.master("local-cluster[2,1,1024]").config(map=settings)
+        with builder.getOrCreate() as session:
+            yield session
+
+
+@pytest.fixture(scope="session")
+def events():
+    """String users, 64-bit items, repeated pairs, zero weights and an item that everyone has."""
+    random = np.random.default_rng(0)
+    users = np.append(random.integers(150, size=1800), np.arange(150))
+    items = np.append(1 + random.zipf(1.3, 1800) % 60, np.zeros(150, int))
+    taste = random.normal(size=(150, 3))[users] * random.normal(size=(61, 3))[items]
+    return pd.DataFrame(
+        {
+            "who": [f"{'aZé'[user % 3]}{user}" for user in users],
+            "what": 2**62 + items,
+            "rating": np.clip(3 + taste.sum(axis=1), 0.5, 6),
+            "trust": random.integers(4, size=len(users)) / 2,
+        }
+    )
+
+
+@pytest.fixture(scope="session")
+def to_frame(spark):
+    import pyarrow as pa
+
+    return lambda table: spark.createDataFrame(pa.table(table))
+
+
+@pytest.fixture(scope="session")
+def frame(to_frame, events):
+    return to_frame(events)
