@@ -1,19 +1,20 @@
 project(
   'alsrec',
   'c', 'cython',
-  meson_version: '>=1.3',
+  meson_version: '>=1.5',
   default_options: ['buildtype=release', 'c_std=c11'],
 )
 
 py = import('python').find_installation(pure: false)
 cc = meson.get_compiler('c')
 openmp = dependency('openmp', language: 'c', required: get_option('openmp'))
+libm = cc.find_library('m', required: false)
 
-add_project_arguments(
+cython = [
+  meson.get_compiler('cython').cmd_array(), '--depfile', '--fast-fail',
   '-X', 'language_level=3,wraparound=False,initializedcheck=False,cdivision=True',
   '-X', 'boundscheck=' + (get_option('boundscheck') ? 'True' : 'False'),
-  language: 'cython',
-)
+]
 
 # These let sums vectorise. Unlike -ffast-math, they keep NaN, infinity and subnormal numbers.
 add_project_arguments(
@@ -26,47 +27,43 @@ add_project_arguments(
   language: 'c',
 )
 
-# The flags of each CPU level. alsrec/_kernels/_levels.py picks one on import.
-levels = {'baseline': []}
-if host_machine.cpu_family() == 'x86_64' and cc.has_argument('-march=x86-64-v4')
-  levels += {
-    'x86_64_v3': ['-march=x86-64-v3'],
-    'x86_64_v4': ['-march=x86-64-v4', '-mprefer-vector-width=512'],
-  }
-endif
-
-# Kernels whose speed depends on the vector width are built once per level.
-vector_kernels = [
-  '_bpr',
-  '_rows',
-  '_top',
-]
-plain_kernels = ['_cpu', '_dense', '_sparse']
-
-modules = {}
-foreach kernel : plain_kernels
-  modules += {kernel: [kernel, []]}
+# A module's suffix and flags for each CPU level. alsrec/_kernels/_levels.py picks one on import.
+levels = {'_baseline': []}
+foreach level, tuning : {'x86-64-v3': [], 'x86-64-v4': ['-mprefer-vector-width=512']}
+  if level in get_option('cpu_levels') and cc.has_argument('-march=' + level)
+    levels += {'_' + level.underscorify(): ['-march=' + level] + tuning}
+  endif
 endforeach
-foreach kernel : vector_kernels
-  foreach level, flags : levels
-    modules += {kernel + '_' + level: [kernel, flags]}
+once = {'': []}
+
+# Kernels whose speed depends on the vector width are compiled for every level.
+kernels = {
+  '_bpr': levels,
+  '_cpu': once,
+  '_dense': once,
+  '_rows': levels,
+  '_sparse': once,
+  '_top': levels,
+}
+
+foreach kernel, builds : kernels
+  source = custom_target(
+    input: 'alsrec/_kernels' / kernel + '.pyx',
+    output: kernel + '.c',
+    depfile: kernel + '.c.dep',
+    command: [cython, '@INPUT@', '-o', '@OUTPUT@'],
+  )
+  foreach suffix, flags : builds
+    py.extension_module(
+      kernel + suffix,
+      source,
+      # All levels share one C file, and Python finds a module's entry point by the module's name.
+      c_args: [flags, '-DPyInit_@0@=PyInit_@0@@1@'.format(kernel, suffix)],
+      dependencies: [openmp, libm],
+      subdir: 'alsrec/_kernels',
+      install: true,
+    )
   endforeach
 endforeach
 
-foreach name, recipe : modules
-  py.extension_module(
-    name,
-    'alsrec/_kernels' / recipe[0] + '.pyx',
-    c_args: recipe[1],
-    cython_args: ['--module-name', 'alsrec._kernels.' + name],
-    dependencies: [openmp, cc.find_library('m', required: false)],
-    subdir: 'alsrec/_kernels',
-    install: true,
-  )
-endforeach
-
-install_subdir(
-  'alsrec',
-  install_dir: py.get_install_dir(),
-  install_tag: 'python-runtime',
-)
+install_subdir('alsrec', install_dir: py.get_install_dir(), install_tag: 'python-runtime')
