@@ -66,4 +66,16 @@ foreach kernel, builds : kernels
   endforeach
 endforeach
 
-install_subdir('alsrec', install_dir: py.get_install_dir(), install_tag: 'python-runtime')
+# Meson has no wildcards of its own.
+glob = [
+  py, '-c',
+  'import glob, sys; print(*glob.glob(sys.argv[2], root_dir=sys.argv[1], recursive=True))',
+  meson.project_source_root() / 'alsrec',
+]
+install_subdir(
+  'alsrec',
+  install_dir: py.get_install_dir(),
+  install_tag: 'python-runtime',
+  exclude_files: run_command(glob, '**/*.p[xy][dx]', check: true).stdout().split(),
+  exclude_directories: run_command(glob, '**/__pycache__', check: true).stdout().split(),
+)
