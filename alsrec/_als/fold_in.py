@@ -83,7 +83,7 @@ class FoldIn:
             item_factors = item_factors @ self._axes
         # No targets, and a prior mean that puts the item on the right-hand side, give z.
         reg = np.maximum(problem.reg, dtype.type(1e-12))
-        mean = (np.append(1, item_factors) / (reg * problem.precision)).astype(dtype)
+        mean = (np.append([1], item_factors) / (reg * problem.precision)).astype(dtype)
         zeros = np.zeros(len(problem.fixed), dtype)
         probe = replace(
             problem,

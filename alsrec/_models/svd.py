@@ -102,8 +102,8 @@ class ImputedSVD(FactorModel):
         for side, fills in ((USERS, other), (ITEMS, own)):
             prior = replace(
                 Prior.standard(self.n_components),
-                slope=np.append(0, vectors[1 - side].sum(axis=0) * inverse),
-                mean=np.append(0, fills @ vectors[1 - side] * inverse),
+                slope=np.append([0], vectors[1 - side].sum(axis=0) * inverse),
+                mean=np.append([0], fills @ vectors[1 - side] * inverse),
             )
             sides.append(side_of(_rows(vectors[side] * roots, levels[side]), prior))
         users = self._project(USERS, entries, (sides[USERS], sides[ITEMS]))
