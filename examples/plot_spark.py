@@ -47,6 +47,6 @@ figure, ax = plt.subplots(figsize=(6, 4), layout="constrained")
 for fitted, style, label in ((local, "-", "One machine"), (recommender, "o", "Spark")):
     losses = fitted.estimator_.loss_curve_
     ax.plot(range(1, len(losses) + 1), losses, style, label=label)
-ax.set(xlabel="Sweep", ylabel="Loss", title=f"No score differs by more than {gap:.0e}")
+ax.set(xlabel="Sweep", ylabel="Loss", title=f"Largest difference in a score: {gap:.1g}")
 ax.legend()
 plt.show()
