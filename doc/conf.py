@@ -1,7 +1,7 @@
 """Sphinx settings. Neither the build nor the site needs a network."""
 
 import doctest
-from importlib.metadata import version
+from importlib import metadata
 from importlib.util import find_spec
 from shutil import which
 
@@ -9,7 +9,7 @@ from docutils import nodes
 from docutils.utils.math.latex2mathml import tex2mathml
 
 project = "alsrec"
-release = version("alsrec")
+release = metadata.version("alsrec")
 extensions = [
     "sphinx.ext.autodoc",
     "sphinx.ext.autosummary",

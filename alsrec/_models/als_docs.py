@@ -42,7 +42,7 @@ user_bias_, item_bias_ : ndarray of shape (n_users,) or (n_items,)
     Read-only, and zero in a model without biases.
 global_bias_ : float
     mu, or zero in a model without biases.
-loss_curve_ : ndarray of shape (n_iter_,)
+loss_curve_ : ndarray of shape (n_iter,)
     The objective after each sweep. The last value is that of the finished model.
 n_iter_ : int
     The number of sweeps run.

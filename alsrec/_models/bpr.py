@@ -50,7 +50,7 @@ class BPR(FactorModel):
     user_bias_, item_bias_ : ndarray of shape (n_users,) or (n_items,)
         Read-only. A user's bias changes no ranking: it puts a score of zero between that user's
         seen and unseen items.
-    loss_curve_ : ndarray of shape (n_iter_,)
+    loss_curve_ : ndarray of shape (n_iter,)
         The mean of minus ``ln sigmoid`` over each epoch's samples, without the penalty.
     n_iter_, n_features_in_, n_entries_ : int
         The numbers of epochs, items and interactions.

@@ -61,7 +61,7 @@ class ExposureALS(FactorModel):
         have been multiplied by its exposure. All biases are zero.
     exposure_ : ndarray of shape (n_items,)
         The chance that a user meets each item.
-    loss_curve_ : ndarray of shape (n_iter_,)
+    loss_curve_ : ndarray of shape (n_iter,)
         Minus the log posterior, up to a constant, after each sweep's update of the users.
     n_iter_, n_features_in_ : int
         The numbers of sweeps and of items.
