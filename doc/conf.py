@@ -45,7 +45,12 @@ sphinx_gallery_conf = {
 
 html_theme = "pydata_sphinx_theme"
 html_title = f"alsrec {release}"
-html_theme_options = {"footer_start": [], "footer_end": [], "navbar_align": "left"}
+html_theme_options = {
+    "footer_start": [],
+    "footer_end": [],
+    "navbar_align": "left",
+    "secondary_sidebar_items": {"generated/*": ["page-toc"]},  # Elsewhere, code needs the width.
+}
 html_show_sourcelink = False
 html_sidebars = {"index": [], "getting_started": [], "contributing": []}
 html_math_renderer = "mathml"
