@@ -1,15 +1,16 @@
 """Sphinx settings. Neither the build nor the site needs a network."""
 
 import doctest
-from importlib import metadata
 from importlib.util import find_spec
 from shutil import which
 
 from docutils import nodes
 from docutils.utils.math.latex2mathml import tex2mathml
 
+import alsrec  # Before autodoc mocks pyarrow, which pandas would take for the real one.
+
 project = "alsrec"
-release = metadata.version("alsrec")
+release = alsrec.__version__
 extensions = [
     "sphinx.ext.autodoc",
     "sphinx.ext.autosummary",

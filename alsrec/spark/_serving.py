@@ -1,5 +1,7 @@
 """Scores and recommendations as DataFrames, computed on the executors."""
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
