@@ -68,6 +68,14 @@ def _leave_docstrings_to_pytest(app, doctree):
         doctree.clear()
 
 
+def _unlink_measures(app, doctree):
+    """Docutils takes NDCG@10 for an email address."""
+    for link in list(doctree.findall(nodes.reference)):
+        if link.get("refuri", "").startswith("mailto:"):
+            link.parent.replace(link, nodes.Text(link.astext()))
+
+
 def setup(app):
     app.add_html_math_renderer("mathml", (_write_mathml, None), (_write_mathml, None))
     app.connect("doctree-read", _leave_docstrings_to_pytest, priority=900)
+    app.connect("doctree-read", _unlink_measures)
