@@ -1,5 +1,6 @@
 """Columns out of pandas, polars and Arrow tables and arrays, and answers back in the same kind."""
 
+import re
 from collections.abc import Collection, Mapping, Set
 from decimal import Decimal
 from numbers import Integral, Real
@@ -15,6 +16,13 @@ Column: TypeAlias = nw.Series | np.ndarray
 
 #: The kinds of table that an answer can be. "numpy" is a structured array.
 KINDS = ("numpy", "pandas", "polars", "pyarrow")
+
+#: What people call their id columns.
+_ID_NAMES = {
+    "user": "(user|customer|client|member|visitor|buyer|account)[ _]?(id|name|no)?",
+    "item": "(item|product|movie|film|song|track|artist|article|book|stock)[ _]?(id|name|no|code)?"
+    "|sku|asin|isbn|title",
+}
 
 
 class Table:
@@ -68,6 +76,20 @@ class Table:
                 f"{self.n_columns} columns{self._listing() or ' without names'}. {remedy}."
             )
         return labels.index(key)
+
+    def id_position(self, key: Any, role: str) -> int:
+        """Like `position`, but refuse a number, such as a default, that the names contradict."""
+        position, labels = self.position(key, role), [str(label) for label in self.labels or ()]
+        if isinstance(key, str) or not labels:
+            return position
+        claimed = [label for label in labels if re.fullmatch(_ID_NAMES[role], label, re.IGNORECASE)]
+        if labels[position] in ("", "Unnamed: 0") or (claimed and labels[position] not in claimed):
+            advice = f"{role}={claimed[0]!r}" if claimed else f"its name as {role}"
+            raise ValueError(
+                f"{role}={key} takes the {role} ids from the column {labels[position]!r} of "
+                f"{self.name}, which looks like the wrong one. To name the column, pass {advice}."
+            )
+        return position
 
     def column(self, key: Any, argument: str) -> Column:
         """The column that `key`, the value of `argument`, names or numbers."""

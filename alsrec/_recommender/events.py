@@ -5,7 +5,6 @@ that is the sum of weight x count. For ratings, whose weighted mean is wanted, e
 weight x rating is its real part and weight its imaginary part. A rating of 0 is then no zero cell.
 """
 
-import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -33,13 +32,9 @@ class Layout(NamedTuple):
 
     @classmethod
     def of(cls, table: Table, user: Any, item: Any) -> "Layout":
-        first, second = table.position(user, "user"), table.position(item, "item")
+        first, second = table.id_position(user, "user"), table.id_position(item, "item")
         if first == second:
             raise ValueError(f"user={user!r} and item={item!r} are the same column of X.")
-        if not isinstance(user, str):
-            _check_position(table, first, "user")
-        if not isinstance(item, str):
-            _check_position(table, second, "item")
         labels = (table.labels[first], table.labels[second]) if table.labels else (0, 1)
         return cls(table.kind, table.n_columns, (first, second), _names(*labels))
 
@@ -93,20 +88,6 @@ class Layout(NamedTuple):
         users = [user for user, items in zip(pairs, lists, strict=True) for _ in items]
         items = [item for items in lists for item in items]
         return read_ids(users, f"the keys of {name}"), read_ids(items, name)
-
-
-def _check_position(table: Table, position: int, role: str) -> None:
-    """Refuse a position, such as the default, that the column names contradict."""
-    labels = [str(label) for label in table.labels or ()]
-    claimed = [label for label in labels if re.fullmatch(f"{role}[ _]?(id)?", label, re.IGNORECASE)]
-    if labels and (
-        labels[position] in ("", "Unnamed: 0") or (claimed and labels[position] not in claimed)
-    ):
-        advice = f"{role}={claimed[0]!r}" if claimed else f"its name as {role}"
-        raise ValueError(
-            f"{role}={position} takes the {role} ids from the column {labels[position]!r} of X, "
-            f"which looks like the wrong one. To name the column, pass {advice}."
-        )
 
 
 def _names(user: Any, item: Any) -> tuple[str, str] | None:

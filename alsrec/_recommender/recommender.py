@@ -284,7 +284,7 @@ def _positions(fitted: Fitted, side: int, ids: Ids) -> np.ndarray:
         warnings.warn(
             f"{share:.0%} of the rows of X have {NAMES[side]}s that were not in fit, so their "
             "scores say little about the model. Cross-validation does that to a sorted table "
-            "unless it shuffles: pass cv=alsrec.model_selection.UserKFold().",
+            "unless it shuffles: pass cv=alsrec.model_selection.UserKFold(user=..., item=...).",
             stacklevel=4,
         )
     return positions

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_random_state
 
-from alsrec._data.ids import read_id_column
+from alsrec._data.ids import Ids, read_ids
 from alsrec._data.parameters import check_number
 from alsrec._data.tables import Table, read_times
 
@@ -99,8 +99,8 @@ class UserKFold(_TableSplitter):
         self.user, self.item, self.random_state = user, item, random_state
 
     def _test_masks(self, table: Table) -> Iterator[NDArray[np.bool_]]:
-        users = read_id_column(table, self.user, "user").codes.astype(np.int64)
-        items = read_id_column(table, self.item, "item")
+        users = _read_ids(table, self.user, "user").codes.astype(np.int64)
+        items = _read_ids(table, self.item, "item")
         n_items = len(items.distinct)
         pairs, pair_of_row = np.unique(users * n_items + items.codes, return_inverse=True)
         rng = check_random_state(self.random_state)
@@ -138,7 +138,7 @@ class LeaveLastOut(_TableSplitter):
         self.time, self.user = time, user
 
     def _test_masks(self, table: Table) -> Iterator[NDArray[np.bool_]]:
-        users = read_id_column(table, self.user, "user").codes
+        users = _read_ids(table, self.user, "user").codes
         order = np.lexsort((read_times(table.column(self.time, "time"), "time"), users))
         lengths, owners = np.bincount(users), users[order]
         from_end = lengths.cumsum()[owners] - np.arange(order.size)
@@ -192,6 +192,11 @@ class TimeSplit(_TableSplitter):
             later = 1 - counts.cumsum()[:-1] / times.size
             held = times > moments[np.abs(later - self.test_size).argmin()]
         yield held
+
+
+def _read_ids(table: Table, key: Any, role: str) -> Ids:
+    position = table.id_position(key, role)
+    return read_ids(table.column_at(position), table.describe(position))
 
 
 def check_share(test_size: float) -> float:

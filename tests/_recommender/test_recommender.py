@@ -88,7 +88,14 @@ def test_bare_pairs_are_user_then_item_unless_that_is_unclear():
         rec.predict(pair)
 
 
-@pytest.mark.parametrize("labels", [["movie", "userId", "y"], ["Unnamed: 0", "who", "what"]])
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["movie", "userId", "y"],
+        ["InvoiceNo", "StockCode", "CustomerID"],
+        ["Unnamed: 0", "who", "what"],
+    ],
+)
 def test_default_positions_that_the_names_contradict_are_refused(labels):
     with pytest.raises(ValueError, match="looks like the wrong one"):
         Recommender(ImplicitALS(2)).fit(make_events().set_axis(labels, axis=1))

@@ -99,3 +99,10 @@ def test_impossible_splits_are_explained(splitter, message):
     table = pd.DataFrame({"user": [1, 1, 2], "item": ["a", "b", "a"], "time": 7})
     with pytest.raises((ValueError, TypeError), match=message):
         next(splitter.split(table))
+
+
+@pytest.mark.parametrize("splitter", [UserKFold(), LeaveLastOut(time="InvoiceNo")])
+def test_default_positions_that_the_names_contradict_are_refused(splitter):
+    orders = pd.DataFrame({"InvoiceNo": [1, 2], "StockCode": ["a", "b"], "CustomerID": [7, 7]})
+    with pytest.raises(ValueError, match="pass user='CustomerID'"):
+        next(splitter.split(orders))
