@@ -76,7 +76,7 @@ class LossCurveDisplay(_Display):
         iterations = np.arange(1, self.losses.size + 1)
         line_kw = {"marker": "."} | line_kw
         (self.line_,) = ax.plot(iterations, self.losses, **line_kw)
-        ax.set(xlabel="Iteration", ylabel="Training loss")
+        ax.set(xlabel="Sweep", ylabel="Training loss")
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
         return self
 

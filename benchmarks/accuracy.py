@@ -23,7 +23,10 @@ from alsrec.model_selection import mask_split
 
 RATINGS = "ml-latest-small", "filmtrust"
 INTERACTIONS = "lastfm-2k", "citeulike-a", "online-retail", "gowalla"
-GRID = {"alpha": [20, 40], "reg": [0.002, 0.0026], "reg_scaling": ["weight"]}
+GRID = [
+    {"alpha": [30], "reg": [0.0026], "damping": [0]},
+    {"alpha": [10, 20], "reg": [0.0016, 0.0022], "damping": [0.4]},
+]
 
 Rows = Iterator[tuple[Any, ...]]
 #: The seconds that a fit took, and its predictions of the test entries.
@@ -111,20 +114,38 @@ def ranking_rows(splits: ModuleType, threads: int) -> Rows:
         yield name, "implicit ALS", *rank_implicit(*parts, n_threads=threads)
 
 
+def fit_damped(
+    X: sparse.csr_matrix, k: int, threads: int, alpha: float, reg: float, damping: float
+) -> tuple[float, np.ndarray]:
+    """The seconds and top 20 of a fit that weighs the entries of busy items and users less."""
+    users, items = X.tocoo().coords
+    weights = X.copy()
+    weights.data = (np.bincount(items)[items] * np.sqrt(np.bincount(users)[users])) ** -damping
+    weights /= weights.data.mean()
+    model = ImplicitALS(k, alpha=alpha, reg=reg, reg_scaling="weight", max_iter=5, tol=0)
+    model.set_params(n_threads=threads, random_state=0)
+    seconds, _ = timed(partial(model.fit, X, entry_weight=weights))
+    return seconds, model.recommend(X, 20, entry_weight=weights)[0]
+
+
 def tuning_rows(splits: ModuleType, threads: int) -> Rows:
     """Search on a part of the training data, then fit the winner with twice the factors."""
     train, test = splits.implicit("gowalla")
     known, held = mask_split(train, 0.1, random_state=0)
     scores = []
     for settings in ParameterGrid(GRID):
-        model = ImplicitALS(1024, max_iter=4, n_threads=threads, random_state=0, **settings)
-        seconds, _ = timed(partial(model.fit, known))
-        quality = ranking_quality(held[::3], model.recommend(known[::3], 20)[0])
-        scores.append(quality[0])
-        yield "validation", 1024, settings["alpha"], settings["reg"], *quality, seconds
-    best = ParameterGrid(GRID)[np.argmax(scores)]
-    result = rank_alsrec(train, test, n_components=2048, n_threads=threads, **best)
-    yield "test", 2048, best["alpha"], best["reg"], *result
+        seconds, found = fit_damped(known, 1024, threads, **settings)
+        scores.append(ranking_quality(held, found))
+        yield "validation", 1024, *settings.values(), *scores[-1], seconds
+    best = ParameterGrid(GRID)[scores.index(max(scores))]
+    seconds, found = fit_damped(train, 2048, threads, **best)
+    yield (
+        "test",
+        2048,
+        *(best[name] for name in sorted(best)),
+        *ranking_quality(test, found),
+        seconds,
+    )
 
 
 def main() -> None:
@@ -147,7 +168,7 @@ def main() -> None:
         header = ["data", "model", "NDCG@20", "Recall@20", "seconds"]
         print_table(header, ranking_rows(splits, args.threads), 15)
     if "tuned" in args.tables:
-        header = ["gowalla", "k", "alpha", "reg", "NDCG@20", "Recall@20", "seconds"]
+        header = ["gowalla", "k", "alpha", "damping", "reg", "NDCG@20", "Recall@20", "seconds"]
         print_table(header, tuning_rows(splits, args.threads))
 
 

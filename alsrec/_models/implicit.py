@@ -56,7 +56,7 @@ class ImplicitALS(ALSModel):
     ----------
     {attributes}
     reg_, reg_scaling_, alpha_, epsilon_ : float or str
-        The values used, with each "auto" resolved.
+        The values used, with each "auto" resolved. To reuse `reg_`, pass `reg_scaling_` with it.
 
     Examples
     --------

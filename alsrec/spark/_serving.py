@@ -162,8 +162,8 @@ def predict(recommender: Recommender, pairs: DataFrame, output: str = "predictio
         table = pd.DataFrame({"user": users, "item": items})
         return pd.Series(_in_task(shared).predict(table), dtype=float)
 
-    scorer = functions.pandas_udf(score, types.DoubleType())  # type: ignore[call-overload]
-    return pairs.withColumn(output, scorer(*ids))
+    as_udf: Any = functions.pandas_udf  # Its stubs lack this documented form.
+    return pairs.withColumn(output, as_udf(score, types.DoubleType())(*ids))
 
 
 def _fitted(recommender: Recommender) -> Fitted:
