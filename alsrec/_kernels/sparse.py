@@ -5,6 +5,7 @@ import numpy as np
 from alsrec._kernels import _sparse
 
 _ENTRIES_PER_THREAD = 50_000
+_ENTRIES_PER_PART = 10_000_000  # Python sees Ctrl-C after each thread has moved so many.
 
 
 def _threads_for(indptr: np.ndarray, n_threads: int) -> int:
@@ -40,10 +41,12 @@ def transpose(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, np.ndarray | None]:
     """The same entries by column, with up to two arrays of values."""
     # Each part counts every column, so more parts than entries per column would not pay.
-    n_parts = min(_threads_for(indptr, n_threads), len(indices) // max(n_columns, 1) + 1)
+    n_threads = _threads_for(indptr, n_threads)
+    n_rounds = len(indices) // (_ENTRIES_PER_PART * n_threads) + 1
+    n_parts = min(n_rounds * n_threads, len(indices) // max(n_columns, 1) + 1)
     bounds = even_bounds(indptr, n_parts)
     counts = np.zeros((n_parts, n_columns), np.int64)
-    _sparse.count_columns(indptr, indices, bounds, counts, n_parts)
+    _sparse.count_columns(indptr, indices, bounds, counts, n_threads)
     offsets = np.zeros(n_columns + 1, np.int64)
     np.cumsum(counts.sum(axis=0), out=offsets[1:])
     cursors, starts = counts, offsets[:-1]
@@ -52,7 +55,8 @@ def transpose(
     rows = np.empty_like(indices)
     moved = [None if values is None else np.empty_like(values) for values in (first, second)]
     single = any(values is not None and values.dtype == np.float32 for values in moved)
-    _sparse.scatter["float" if single else "double"](
-        indptr, indices, first, second, bounds, cursors, rows, *moved, n_parts
-    )
+    scatter = _sparse.scatter["float" if single else "double"]
+    for start in range(0, n_parts, n_threads):
+        parts = bounds[start:], cursors[start : start + n_threads]
+        scatter(indptr, indices, first, second, *parts, rows, *moved, n_threads)
     return offsets, rows, moved[0], moved[1]

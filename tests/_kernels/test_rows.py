@@ -1,5 +1,7 @@
 """The row solver, the sparse helpers and the dense helpers against NumPy, on odd shapes."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -90,7 +92,8 @@ def test_transposing_and_summing_match_scipy(seed, dtype, n, m):
     values = rng.random(len(indices)).astype(dtype)
     matrix = csr_array((values, indices, indptr), (n, m))
     expected = matrix.T.tocsr()
-    offsets, rows, nothing, moved = sparse.transpose(indptr, indices, m, None, values, 2)
+    with mock.patch.object(sparse, "_ENTRIES_PER_PART", 9000):
+        offsets, rows, nothing, moved = sparse.transpose(indptr, indices, m, None, values, 2)
     assert nothing is None
     assert_array_equal(offsets, expected.indptr)
     assert_array_equal(rows, expected.indices)

@@ -118,3 +118,9 @@ def test_show_versions_reports_the_level_openmp_and_blas(capsys):
     show_versions()
     report = capsys.readouterr().out
     assert all(word in report for word in ("CPU level: ", "baseline", "OpenMP: ", "BLAS: "))
+
+
+@pytest.mark.parametrize("counts", [[7], [2, -9], [5, 1, 30], [8, 1, 30, 2]])
+def test_the_automatic_epsilon_follows_the_median_size(counts):
+    model = ImplicitALS(1, allow_negative=True).fit([counts])
+    assert model.epsilon_ == pytest.approx(np.median(np.abs(counts)) / (np.e - 1))
