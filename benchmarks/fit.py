@@ -53,7 +53,9 @@ def compare(
             seconds, fitted = timed(PEERS[peer](X, case), repeats)
         target = loss(X, fitted, case.explicit) * (1 + margin)
         del fitted
-        sweeps = max(1, case.sweeps // 3) if case.solver == "cg" else case.sweeps
+        sweeps = (
+            case.sweeps if case.explicit and case.solver == "cholesky" else case.sweeps // 3 + 1
+        )
         while ours(sweeps)[1] > target and sweeps < 4 * case.sweeps:
             sweeps += 1
         sweeps = min(sweeps, 1 + np.count_nonzero(ours(sweeps)[2] > target))
