@@ -19,7 +19,8 @@ def main() -> None:
         panel.bar_label(bars, rows["Whole fit"], padding=4)
         panel.set(title=f"{model.capitalize()} ALS", xlabel="Seconds to the same loss, two cores")
         panel.spines[["top", "right"]].set_visible(False)
-        panel.legend(frameon=False, loc="center right", fontsize="small")
+        panel.legend(frameon=False, loc="upper right", fontsize="small")
+        panel.set_xlim(0, 1.2 * times["Peer (s)"].max())
     panels[0].invert_yaxis()
     figure.savefig(DOC / "fit_times.png", dpi=110)
 
