@@ -86,11 +86,7 @@ class LocalInteractions:
         return counts
 
     def median(self) -> float:
-        # One partition is vectorised. numpy.median makes several, and holds up Ctrl-C for seconds.
-        values = np.abs(self.entries.values)
-        middle = len(values) // 2
-        values.partition(middle)
-        return (float(values[: len(values) - middle].max()) + float(values[middle])) / 2
+        return float(np.median(np.abs(self.entries.values), overwrite_input=True))
 
     def weigh(self, to_terms: Callable[[Entries], Terms], n_threads: int) -> tuple[RowSet, RowSet]:
         terms = to_terms(self.entries)
