@@ -281,4 +281,5 @@ def make_table(
         series[name] = nw.new_series(name, values, nw.String if is_text else None, backend=library)
         if is_text and name in categorical:
             series[name] = series[name].cast(nw.Categorical)
-    return nw.from_dict(series, backend=library).to_native()
+    natives = {name: column.to_native() for name, column in series.items()}
+    return nw.from_dict(natives, backend=library).to_native()
