@@ -46,7 +46,7 @@ def main() -> None:
         yield ["Surprise", 1, 1, *timed(lambda: with_surprise(ratings, 1))]
         yield ["alsrec", 1, 1, *timed(lambda: with_alsrec(ratings, 1, 1))]
         yield ["alsrec", 1, "all", *timed(lambda: with_alsrec(ratings, 1, None))]
-        yield ["Surprise", 2, 1, *timed(lambda: with_surprise(ratings, 2))]
+        yield ["Surprise", 2, 1, *timed(lambda: with_surprise(ratings, 2), 2)]
         yield ["alsrec", 2, "default", *timed(lambda: with_alsrec(ratings, 2, None), 2)]
 
     print_versions("scikit-surprise")
