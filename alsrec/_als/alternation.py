@@ -71,9 +71,8 @@ class Alternation:
     def start_at_random(self, random: np.random.Generator, size: float) -> None:
         """Draw item factors of about `size`, and larger for popular items, as they will end."""
         counts, factors = self.data[ITEMS].counts, self.rows[ITEMS].factors
-        scales = (size / 74 * np.sqrt(counts / counts.mean())).astype(self.dtype)
-        draws = random.integers(-127, 128, (len(counts), self.k), np.int8)  # Deviation 74.
-        np.multiply(draws, scales[:, None], out=factors[:, : self.k])
+        deviations = size * np.sqrt(counts / counts.mean())
+        dense.fill_at_random(factors[:, : self.k], random, deviations[:, None])
 
     def start_at(self, side: int, start: Rows) -> None:
         """Copy in the factors and biases of the rows that have entries."""

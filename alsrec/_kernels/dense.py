@@ -24,6 +24,14 @@ def aligned_copy(factors: np.ndarray) -> np.ndarray:
     return padded
 
 
+def fill_at_random(
+    factors: np.ndarray, random: np.random.Generator, deviation: float | np.ndarray
+) -> None:
+    """Fill `factors` with uniform noise about zero. `deviation` is a number, or (n, 1)."""
+    draws = random.integers(-127, 128, factors.shape, np.int8)  # Deviation 74.
+    np.multiply(draws, np.asarray(deviation / 74, factors.dtype), out=factors)
+
+
 def gram(rows: np.ndarray, weights: np.ndarray | None, n_threads: int) -> np.ndarray:
     """``rows' diag(weights) rows`` in float64, summed in an order that no thread count changes."""
     n_rows, width = rows.shape

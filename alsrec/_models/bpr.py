@@ -117,8 +117,7 @@ class BPR(FactorModel):
         random = self._generator()
         users, items = (dense.aligned(n, k, dtype) for n in entries.shape)
         for factors in (users, items):
-            draws = random.integers(-127, 128, (len(factors), k), np.int8)  # Deviation 74.
-            np.multiply(draws, dtype.type(0.3 / 74 / np.sqrt(k)), out=factors[:, :k])
+            dense.fill_at_random(factors[:, :k], random, 0.3 / np.sqrt(k))
         bias, triples = np.zeros(len(items), dtype), np.empty((self.n_entries_, 3), np.int32)
         losses = []
         for epoch in range(self.max_iter):
