@@ -8,6 +8,7 @@ import joblib
 import numpy as np
 import pytest
 from events import ALL_MODELS, each_model, fitted, make_events
+from frozen import ask
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.base import clone
@@ -16,8 +17,8 @@ from sklearn.exceptions import NotFittedError
 from alsrec import ExplicitALS, ImplicitALS, Recommender, load, save
 from alsrec._recommender.archive import as_bytes, from_bytes
 
-SAVED = Path(__file__).parents[1] / "saved"
-ANSWERS = json.loads((SAVED / "version_1.json").read_text())
+SAVED = Path(__file__).parents[1] / "saved" / "version_1"
+ANSWERS = json.loads((SAVED / "answers.json").read_text())
 
 
 def by_save(model, path):
@@ -94,13 +95,13 @@ def test_a_recommender_without_histories_still_refuses_after_loading(model, tmp_
 
 
 @pytest.mark.parametrize("name", ANSWERS)
-def test_files_of_version_1_open_and_update(name):
-    loaded, expected = load(SAVED / name), ANSWERS[name]
-    found = loaded.recommend(["u1", "stranger"], 3).tolist()
-    assert found == [(*row[:3], pytest.approx(row[3], abs=1e-5)) for row in expected["recommended"]]
-    loaded.partial_fit([("u1", 99), ("stranger", 3)], [5, 4])
-    predicted = loaded.predict([("u1", 99), ("stranger", 4)])
-    np.testing.assert_allclose(predicted, expected["predicted_after_update"], atol=1e-3)
+def test_files_of_version_1_give_the_answers_that_they_gave(name):
+    found = ask(SAVED / name)
+    for question, expected in ANSWERS[name].items():
+        if isinstance(expected, str):
+            assert found[question] == expected
+        else:
+            np.testing.assert_allclose(found[question], expected, atol=1e-4, err_msg=question)
 
 
 @pytest.mark.parametrize("failure", [OSError("No space left on device"), KeyboardInterrupt()])
