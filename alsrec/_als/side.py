@@ -121,7 +121,7 @@ class Side:
 
     def ranking(self, by_cosine: bool = False) -> RankingIndex:
         index = self.rankings.get(by_cosine)
-        if index is None or index.is_worn:
+        if index is None or index.needs_rebuild:
             index = self.rankings[by_cosine] = RankingIndex(self._catalogue(by_cosine), by_cosine)
         return index
 

@@ -1,8 +1,8 @@
 """The n best items for each query x, where item j scores scale_j (x . y_j) + bias_j.
 
-Items come in tiles. No item of a tile scores above |x| reach + peak, where reach is the tile's
-largest |scale_j y_j| and peak its largest bias, so a query skips the tiles that cannot beat its
-n-th best so far. Where many queries need a tile, one matrix product scores it for all of them.
+Items come in tiles. No item of a tile scores above |x| max_norm + max_bias, the tile's largest
+|scale_j y_j| and its largest bias, so a query skips the tiles that cannot beat its n-th best so
+far. Where many queries need a tile, one matrix product scores it for all of them.
 Such fast sums only screen: every score that counts comes from `offer`, so neither a score nor a
 tie depends on which other queries were asked at the same time.
 """
@@ -40,8 +40,8 @@ cdef struct Job:
     const void* bias  # ?
     const int32_t* order
     Py_ssize_t n_ordered
-    const double* reach
-    const double* peak
+    const double* max_norm
+    const double* max_bias
     const int32_t* banned
     Py_ssize_t n_banned
     const int64_t* excluded_starts  # ?
@@ -128,11 +128,11 @@ cdef void offer(
             replace_root(scores, best, job.n, score, item)
 
 
-cdef inline double cutoff(const Job* job, floating worst, double reach) noexcept nogil:
-    """A little under `worst`: by more than two ways of summing a product of size `reach` differ."""
+cdef inline double cutoff(const Job* job, floating worst, double bound) noexcept nogil:
+    """A little under `worst`: by more than two ways of summing a product up to `bound` differ."""
     cdef double epsilon = FLT_EPSILON if floating is float else DBL_EPSILON
     cdef double tiny = FLT_MIN if floating is float else DBL_MIN
-    return worst - ((job.k + 4) * epsilon * (reach + fabs(worst)) + tiny)
+    return worst - ((job.k + 4) * epsilon * (bound + fabs(worst)) + tiny)
 
 
 cdef void gather_tile(
@@ -193,11 +193,11 @@ cdef inline int screen(
 
 
 cdef void offer_screened(
-    const Job* job, Py_ssize_t query, const int32_t* items, int count, double reach,
+    const Job* job, Py_ssize_t query, const int32_t* items, int count, double bound,
     const floating* products, const floating* bias,
 ) noexcept nogil:
     cdef floating* scores = <floating*> job.best_scores + query * job.n
-    cdef floating least = cutoff(job, scores[0], reach)
+    cdef floating least = cutoff(job, scores[0], bound)
     cdef int32_t passed[STRIP]
     cdef int start = 0, n_passed
     while start < count:
@@ -209,7 +209,7 @@ cdef void offer_screened(
             )
         if n_passed:
             offer(job, query, passed, n_passed, scores)
-            least = cutoff(job, scores[0], reach)
+            least = cutoff(job, scores[0], bound)
         start += STRIP
 
 
@@ -223,12 +223,12 @@ cdef void scan_tile(
     cdef Py_ssize_t active[BLOCK]
     cdef Py_ssize_t query, i, k = job.k
     cdef int n_active = 0
-    cdef double reach
+    cdef double bound
 
     for query in range(first, last):
-        reach = job.query_norms[query] * job.reach[tile]
+        bound = job.query_norms[query] * job.max_norm[tile]
         active[n_active] = query
-        n_active += reach + job.peak[tile] >= cutoff(job, scores[query * job.n], reach)
+        n_active += bound + job.max_bias[tile] >= cutoff(job, scores[query * job.n], bound)
     if not n_active:
         return
 
@@ -249,8 +249,8 @@ cdef void scan_tile(
             memcpy(queries + i * k, <floating*> job.queries + active[i] * k, k * sizeof(floating))
         gemm(True, n_active, count, k, queries, k, factors, k, products, TILE)
     for i in range(n_active):
-        reach = job.query_norms[active[i]] * job.reach[tile]
-        offer_screened(job, active[i], items, count, reach, products + i * TILE, bias)
+        bound = job.query_norms[active[i]] * job.max_norm[tile]
+        offer_screened(job, active[i], items, count, bound, products + i * TILE, bias)
 
 
 cdef void rank_block(
@@ -290,7 +290,7 @@ cdef inline const number* address(const number[::1] array) noexcept:
 def top(
     const floating[:, ::1] queries, const double[::1] query_norms,
     const floating[:, :] factors, const floating[::1] scale, const floating[::1] bias,
-    const int32_t[::1] order, const double[::1] reach, const double[::1] peak,
+    const int32_t[::1] order, const double[::1] max_norm, const double[::1] max_bias,
     const int32_t[::1] banned,
     const int64_t[::1] excluded_starts, const int32_t[::1] excluded,
     const int64_t[::1] candidate_starts, const int32_t[::1] candidates,
@@ -302,7 +302,8 @@ def top(
         queries=&queries[0, 0], query_norms=&query_norms[0],
         factors=<const char*> &factors[0, 0], factor_stride=factors.strides[0],
         scale=address(scale), bias=address(bias),
-        order=address(order), n_ordered=order.shape[0], reach=&reach[0], peak=&peak[0],
+        order=address(order), n_ordered=order.shape[0],
+        max_norm=&max_norm[0], max_bias=&max_bias[0],
         banned=address(banned), n_banned=0 if banned is None else banned.shape[0],
         excluded_starts=address(excluded_starts), excluded=address(excluded),
         candidate_starts=address(candidate_starts), candidates=address(candidates),

@@ -35,7 +35,7 @@ def row_norms(rows: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
 
 
-def _reach(catalogue: Catalogue, items: np.ndarray | slice) -> np.ndarray:
+def _scaled_norms(catalogue: Catalogue, items: np.ndarray | slice) -> np.ndarray:
     norms = row_norms(catalogue.factors[items])
     return norms if catalogue.scale is None else norms * np.abs(catalogue.scale[items])
 
@@ -57,24 +57,24 @@ class RankingIndex:
         if by_cosine:
             catalogue = catalogue._replace(scale=_unit_scale(catalogue.factors))
         self.catalogue, self._by_cosine = catalogue, by_cosine
-        self._reach = _reach(catalogue, slice(None))
+        self._norms = _scaled_norms(catalogue, slice(None))
         # Norms within 2% count as equal, which keeps those items in the order of their memory.
-        steps = np.round(-32 * np.log2(np.clip(self._reach, 1e-100, 1e100))).astype(np.int16)
+        steps = np.round(-32 * np.log2(np.clip(self._norms, 1e-100, 1e100))).astype(np.int16)
         self._order = np.argsort(steps, kind="stable").astype(np.int32)
         self._places = np.empty_like(self._order)
         self._places[self._order] = np.arange(len(steps))
-        self._tile_reach, self._tile_peak = self._bounds(self._order)
+        self._max_norm, self._max_bias = self._bounds(self._order)
         self._n_updated = 0
 
     def _bounds(self, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         starts = np.arange(0, len(order), _top.TILE)
-        reach, bias = np.maximum.reduceat(self._reach[order], starts), self.catalogue.bias
+        max_norm, bias = np.maximum.reduceat(self._norms[order], starts), self.catalogue.bias
         if bias is None:
-            return reach, np.zeros_like(reach)
-        return reach, np.maximum.reduceat(bias[order], starts).astype(np.float64)
+            return max_norm, np.zeros_like(max_norm)
+        return max_norm, np.maximum.reduceat(bias[order], starts).astype(np.float64)
 
     @property
-    def is_worn(self) -> bool:
+    def needs_rebuild(self) -> bool:
         """Whether updates have so loosened the bounds that a new index would pay for itself."""
         return self._n_updated > len(self._order) // 8
 
@@ -87,17 +87,17 @@ class RankingIndex:
             catalogue = catalogue._replace(scale=scale)
         self.catalogue = catalogue
         if new > old:
-            self._reach = resized(self._reach, new)
+            self._norms = resized(self._norms, new)
             self._order, self._places = resized(self._order, new), resized(self._places, new)
             self._order[old:] = self._places[old:] = np.arange(old, new)
             n_tiles = -(-new // _top.TILE)
-            self._tile_reach = resized(self._tile_reach, n_tiles)
-            self._tile_peak = resized(self._tile_peak, n_tiles)
-        self._reach[items] = _reach(catalogue, items)
+            self._max_norm = resized(self._max_norm, n_tiles)
+            self._max_bias = resized(self._max_bias, n_tiles)
+        self._norms[items] = _scaled_norms(catalogue, items)
         tiles = self._places[items] // _top.TILE
-        np.maximum.at(self._tile_reach, tiles, self._reach[items])
+        np.maximum.at(self._max_norm, tiles, self._norms[items])
         if catalogue.bias is not None:
-            np.maximum.at(self._tile_peak, tiles, catalogue.bias[items])
+            np.maximum.at(self._max_bias, tiles, catalogue.bias[items])
         self._n_updated += len(items)
 
     def unit_rows(self, items: np.ndarray) -> np.ndarray:
@@ -126,7 +126,7 @@ class RankingIndex:
         queries = np.ascontiguousarray(queries, factors.dtype)
         items = np.empty((len(queries), n), np.intp)
         scores = np.empty((len(queries), n), factors.dtype)
-        order, bounds = self._order, (self._tile_reach, self._tile_peak)
+        order, bounds = self._order, (self._max_norm, self._max_bias)
         if allowed is not None and candidates is not None:
             kept = np.isin(candidates.indices, allowed)
             candidates = Lists(np.r_[0, kept.cumsum()][candidates.indptr], candidates.indices[kept])
