@@ -1,5 +1,7 @@
 import numpy as np
 
+from alsrec._kernels.ranking import SparseRows
+
 TILE: int
 BLOCK: int
 MIN_GEMM: int
@@ -13,6 +15,10 @@ def top(
     order: np.ndarray,
     max_norm: np.ndarray,
     max_bias: np.ndarray,
+    weights: SparseRows | None,
+    links: SparseRows | None,
+    first_query: int,
+    allowed: np.ndarray | None,
     banned: np.ndarray | None,
     excluded_starts: np.ndarray | None,
     excluded: np.ndarray | None,
@@ -20,5 +26,16 @@ def top(
     candidates: np.ndarray | None,
     best_items: np.ndarray,
     best_scores: np.ndarray,
+    n_threads: int,
+) -> None: ...
+def pair_scores(
+    weights: SparseRows,
+    links: SparseRows | None,
+    n_items: int,
+    rows: np.ndarray,
+    starts: np.ndarray,
+    pairs: np.ndarray,
+    columns: np.ndarray,
+    scores: np.ndarray,
     n_threads: int,
 ) -> None: ...

@@ -1,10 +1,13 @@
-"""The n best items for each query x, where item j scores scale_j (x . y_j) + bias_j.
+"""The n best items for each query x, where item j scores scale_j (x . y_j) + bias_j + s_j.
 
 Items come in tiles. No item of a tile scores above |x| max_norm + max_bias, the tile's largest
 |scale_j y_j| and its largest bias, so a query skips the tiles that cannot beat its n-th best so
 far. Where many queries need a tile, one matrix product scores it for all of them.
 Such fast sums only screen: every score that counts comes from `offer`, so neither a score nor a
 tie depends on which other queries were asked at the same time.
+
+The few items with a sparse score s_j are offered first, and marked. The tiles then offer only
+unmarked items, whose s_j is zero, so the bound holds whatever the sign of s.
 """
 
 import numpy as np
@@ -13,10 +16,12 @@ from cython cimport floating
 from cython.parallel cimport prange, threadid
 from libc.float cimport DBL_EPSILON, DBL_MIN, FLT_EPSILON, FLT_MIN
 from libc.math cimport INFINITY, fabs
-from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memcpy
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memcpy, memset
 
 from alsrec._kernels._blas cimport gemm
+from alsrec._kernels._heap cimport is_worse, replace_root, sort_heap
+from alsrec._kernels._product cimport Product, as_csr, clear, multiply_row
 from alsrec._kernels._vectors cimport dot, prefetch
 
 cpdef enum:
@@ -42,6 +47,11 @@ cdef struct Job:
     Py_ssize_t n_ordered
     const double* max_norm
     const double* max_bias
+    Product sparse
+    Py_ssize_t first_query  # The row of the sparse part that belongs to query 0.
+    Py_ssize_t mark_bytes  # For each query: a bit for each item, or 0 with no sparse part.
+    const int32_t* allowed  # ?
+    Py_ssize_t n_allowed
     const int32_t* banned
     Py_ssize_t n_banned
     const int64_t* excluded_starts  # ?
@@ -50,38 +60,6 @@ cdef struct Job:
     const int32_t* candidates
     Py_ssize_t* best_items
     void* best_scores
-
-
-# Each query's results are a heap with the worst at the root, until `sort_heap`.
-
-cdef inline bint is_worse(
-    floating score, Py_ssize_t item, floating other_score, Py_ssize_t other_item
-) noexcept nogil:
-    """Of two equal scores the higher index is worse. Unsigned, an empty place's -1 is highest."""
-    return score < other_score or (score == other_score and <size_t> item > <size_t> other_item)
-
-
-cdef inline void replace_root(
-    floating* scores, Py_ssize_t* items, Py_ssize_t size, floating score, Py_ssize_t item
-) noexcept nogil:
-    cdef Py_ssize_t place = 0, child = 1
-    while child < size:
-        if child + 1 < size:
-            child += is_worse(scores[child + 1], items[child + 1], scores[child], items[child])
-        if not is_worse(scores[child], items[child], score, item):
-            break
-        scores[place], items[place] = scores[child], items[child]
-        place, child = child, 2 * child + 1
-    scores[place], items[place] = score, item
-
-
-cdef void sort_heap(floating* scores, Py_ssize_t* items, Py_ssize_t size) noexcept nogil:
-    cdef floating worst_score
-    cdef Py_ssize_t worst_item, last
-    for last in range(size - 1, 0, -1):
-        worst_score, worst_item = scores[0], items[0]
-        replace_root(scores, items, last, scores[last], items[last])
-        scores[last], items[last] = worst_score, worst_item
 
 
 cdef inline bint holds(const int32_t* ascending, Py_ssize_t size, int32_t item) noexcept nogil:
@@ -97,7 +75,20 @@ cdef inline bint is_excluded(const Job* job, Py_ssize_t query, int32_t item) noe
     cdef const int64_t* starts = job.excluded_starts
     if starts and holds(job.excluded + starts[query], starts[query + 1] - starts[query], item):
         return True
+    if job.allowed and not holds(job.allowed, job.n_allowed, item):
+        return True
     return holds(job.banned, job.n_banned, item)
+
+
+cdef inline Py_ssize_t keep_new(int32_t* items, Py_ssize_t count, uint8_t* marks) noexcept nogil:
+    """Move the unmarked items to the front, mark them and count them."""
+    cdef Py_ssize_t i, n_new = 0
+    cdef int32_t item
+    for i in range(count):
+        item = items[n_new] = items[i]
+        n_new += not marks[item >> 3] & (1 << (item & 7))
+        marks[item >> 3] |= 1 << (item & 7)
+    return n_new
 
 
 cdef inline void fetch(const Job* job, int32_t item, Py_ssize_t n_bytes) noexcept nogil:
@@ -107,9 +98,10 @@ cdef inline void fetch(const Job* job, int32_t item, Py_ssize_t n_bytes) noexcep
 
 
 cdef void offer(
-    const Job* job, Py_ssize_t query, const int32_t* items, Py_ssize_t count, floating* scores
+    const Job* job, Py_ssize_t query, const int32_t* items, Py_ssize_t count,
+    const floating* sparse, floating* scores,
 ) noexcept nogil:
-    """Score `items`, and keep those that belong in the query's heap, `scores`."""
+    """Score `items`, and keep the best in the query's heap, `scores`. `sparse` may be NULL."""
     cdef const floating* x = <const floating*> job.queries + query * job.k
     cdef Py_ssize_t* best = job.best_items + query * job.n
     cdef floating score
@@ -124,6 +116,8 @@ cdef void offer(
             score *= (<const floating*> job.scale)[item]
         if job.bias:
             score += (<const floating*> job.bias)[item]
+        if sparse:
+            score += sparse[item]
         if is_worse(scores[0], best[0], score, item) and not is_excluded(job, query, item):
             replace_root(scores, best, job.n, score, item)
 
@@ -194,7 +188,7 @@ cdef inline int screen(
 
 cdef void offer_screened(
     const Job* job, Py_ssize_t query, const int32_t* items, int count, double bound,
-    const floating* products, const floating* bias,
+    const floating* products, const floating* bias, uint8_t* marks,
 ) noexcept nogil:
     cdef floating* scores = <floating*> job.best_scores + query * job.n
     cdef floating least = cutoff(job, scores[0], bound)
@@ -208,13 +202,16 @@ cdef void offer_screened(
                 products + start, bias + start, least, items + start, count - start, passed
             )
         if n_passed:
-            offer(job, query, passed, n_passed, scores)
+            if job.mark_bytes:
+                n_passed = keep_new(passed, n_passed, marks)
+            offer(job, query, passed, n_passed, <floating*> NULL, scores)
             least = cutoff(job, scores[0], bound)
         start += STRIP
 
 
 cdef void scan_tile(
-    const Job* job, Py_ssize_t tile, Py_ssize_t first, Py_ssize_t last, floating* scratch
+    const Job* job, Py_ssize_t tile, Py_ssize_t first, Py_ssize_t last, floating* scratch,
+    uint8_t* marks,
 ) noexcept nogil:
     """Offer one tile to those of the queries from `first` to `last` that may want an item of it."""
     cdef floating* scores = <floating*> job.best_scores
@@ -250,26 +247,46 @@ cdef void scan_tile(
         gemm(True, n_active, count, k, queries, k, factors, k, products, TILE)
     for i in range(n_active):
         bound = job.query_norms[active[i]] * job.max_norm[tile]
-        offer_screened(job, active[i], items, count, bound, products + i * TILE, bias)
+        offer_screened(
+            job, active[i], items, count, bound, products + i * TILE, bias,
+            marks + (active[i] - first) * job.mark_bytes,
+        )
+
+
+cdef void offer_listed(
+    const Job* job, Py_ssize_t query, floating* sums, int32_t* touched, uint8_t* marks
+) noexcept nogil:
+    """Offer the query's candidates if it has a list, or else the items with a sparse score."""
+    cdef floating* scores = <floating*> job.best_scores + query * job.n
+    cdef const int64_t* starts = job.candidate_starts
+    cdef Py_ssize_t count = 0
+    if sums:
+        count = multiply_row(&job.sparse, job.first_query + query, sums, touched)
+    if starts:
+        offer(
+            job, query, job.candidates + starts[query], starts[query + 1] - starts[query], sums,
+            scores,
+        )
+    elif sums:
+        memset(marks, 0, job.mark_bytes)
+        count = keep_new(touched, count, marks)
+        offer(job, query, touched, count, sums, scores)
+    clear(sums, touched, count)
 
 
 cdef void rank_block(
-    const Job* job, Py_ssize_t first, Py_ssize_t last, floating* scratch
+    const Job* job, Py_ssize_t first, Py_ssize_t last, floating* scratch,
+    floating* sums, int32_t* touched, uint8_t* marks,
 ) noexcept nogil:
     cdef floating* scores = <floating*> job.best_scores
-    cdef const int64_t* starts = job.candidate_starts
     cdef Py_ssize_t i, query, tile
     for i in range(first * job.n, last * job.n):
         scores[i], job.best_items[i] = -INFINITY, -1
-    if starts:
-        for query in range(first, last):
-            offer(
-                job, query, job.candidates + starts[query], starts[query + 1] - starts[query],
-                scores + query * job.n,
-            )
-    else:
+    for query in range(first, last):
+        offer_listed(job, query, sums, touched, marks + (query - first) * job.mark_bytes)
+    if not job.candidate_starts:
         for tile in range((job.n_ordered + TILE - 1) // TILE):
-            scan_tile(job, tile, first, last, scratch)
+            scan_tile(job, tile, first, last, scratch, marks)
     for query in range(first, last):
         sort_heap(scores + query * job.n, job.best_items + query * job.n, job.n)
 
@@ -291,12 +308,15 @@ def top(
     const floating[:, ::1] queries, const double[::1] query_norms,
     const floating[:, :] factors, const floating[::1] scale, const floating[::1] bias,
     const int32_t[::1] order, const double[::1] max_norm, const double[::1] max_bias,
-    const int32_t[::1] banned,
+    weights, links, Py_ssize_t first_query,
+    const int32_t[::1] allowed, const int32_t[::1] banned,
     const int64_t[::1] excluded_starts, const int32_t[::1] excluded,
     const int64_t[::1] candidate_starts, const int32_t[::1] candidates,
     Py_ssize_t[:, ::1] best_items, floating[:, ::1] best_scores, int n_threads,
 ):
     """Fill `best_items` and `best_scores`. `ranking.RankingIndex.top` describes the arguments."""
+    cdef Py_ssize_t n_sums = 0 if weights is None else factors.shape[0]
+    cdef floating zero = 0
     cdef Job job = Job(
         k=queries.shape[1], n=best_items.shape[1],
         queries=&queries[0, 0], query_norms=&query_norms[0],
@@ -304,6 +324,9 @@ def top(
         scale=address(scale), bias=address(bias),
         order=address(order), n_ordered=order.shape[0],
         max_norm=&max_norm[0], max_bias=&max_bias[0],
+        sparse=Product(as_csr(weights, zero), as_csr(links, zero), n_sums),
+        first_query=first_query, mark_bytes=(n_sums + 7) // 8,
+        allowed=address(allowed), n_allowed=0 if allowed is None else allowed.shape[0],
         banned=address(banned), n_banned=0 if banned is None else banned.shape[0],
         excluded_starts=address(excluded_starts), excluded=address(excluded),
         candidate_starts=address(candidate_starts), candidates=address(candidates),
@@ -312,11 +335,41 @@ def top(
     cdef Py_ssize_t n_queries = queries.shape[0], block
     cdef Py_ssize_t size = min(<Py_ssize_t> BLOCK, (n_queries + n_threads - 1) // n_threads)
     cdef Py_ssize_t n_scratch = TILE * (BLOCK + 1) + (TILE + BLOCK) * job.k
+    dtype = np.float32 if floating is float else np.float64
     cdef floating[:, ::1] scratch = np.empty(
-        (n_threads, n_scratch if size >= MIN_GEMM else TILE * MIN_GEMM),
-        np.float32 if floating is float else np.float64,
+        (n_threads, n_scratch if size >= MIN_GEMM else TILE * MIN_GEMM), dtype
     )
+    cdef floating[:, ::1] sums
+    cdef int32_t[:, ::1] touched
+    cdef uint8_t[:, ::1] marks
+    if n_sums:
+        sums = np.zeros((n_threads, n_sums), dtype)
+        touched = np.empty((n_threads, n_sums), np.int32)
+        marks = np.empty((n_threads, size * job.mark_bytes), np.uint8)
     for block in prange(
         (n_queries + size - 1) // size, nogil=True, schedule="dynamic", num_threads=n_threads
     ):
-        rank_block(&job, block * size, min((block + 1) * size, n_queries), &scratch[threadid(), 0])
+        rank_block(
+            &job, block * size, min((block + 1) * size, n_queries), &scratch[threadid(), 0],
+            &sums[threadid(), 0] if n_sums else <floating*> NULL,
+            &touched[threadid(), 0] if n_sums else NULL, &marks[threadid(), 0] if n_sums else NULL,
+        )
+
+
+def pair_scores(
+    weights, links, Py_ssize_t n_items, const Py_ssize_t[::1] rows,
+    const Py_ssize_t[::1] starts, const Py_ssize_t[::1] pairs, const int32_t[::1] columns,
+    floating[::1] scores, int n_threads,
+):
+    """Fill `scores`. The pairs from starts[i] to starts[i + 1] are those of rows[i]."""
+    cdef floating zero = 0
+    cdef Product product = Product(as_csr(weights, zero), as_csr(links, zero), n_items)
+    cdef floating[:, ::1] sums = np.zeros((n_threads, n_items), np.asarray(scores).dtype)
+    cdef int32_t[:, ::1] touched = np.empty((n_threads, n_items), np.int32)
+    cdef Py_ssize_t i, j, count, thread
+    for i in prange(rows.shape[0], nogil=True, schedule="guided", num_threads=n_threads):
+        thread = threadid()
+        count = multiply_row(&product, rows[i], &sums[thread, 0], &touched[thread, 0])
+        for j in range(starts[i], starts[i + 1]):
+            scores[pairs[j]] = sums[thread, columns[pairs[j]]]
+        clear(&sums[thread, 0], &touched[thread, 0], count)

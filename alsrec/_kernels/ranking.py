@@ -1,7 +1,8 @@
 """Exact top-N search, in memory that does not grow with queries x items."""
 
+import math
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
@@ -28,6 +29,46 @@ class Lists(NamedTuple):
 
     indptr: np.ndarray
     indices: np.ndarray
+
+
+class SparseRows(Protocol):
+    """A CSR matrix of contiguous arrays: int64 offsets, int32 columns and floating values."""
+
+    @property
+    def indptr(self) -> np.ndarray: ...
+    @property
+    def indices(self) -> np.ndarray: ...
+    @property
+    def values(self) -> np.ndarray: ...
+
+
+class SparseScores(NamedTuple):
+    """``s = weights @ links``: a row for each query, a column for each item."""
+
+    #: Queries x m, with ascending distinct columns. Values have the catalogue's dtype.
+    weights: SparseRows
+    #: m x items, or None for the identity. Columns may be in any order, and zeros may pad a row.
+    links: SparseRows | None
+
+
+def _work_per_query(sparse: SparseScores) -> float:
+    """Adding at a scattered place costs about as much as twenty multiply-adds."""
+    lengths = [len(m.indices) / max(len(m.indptr) - 1, 1) for m in sparse if m is not None]
+    return 20 * math.prod(lengths)
+
+
+def sparse_pair_scores(
+    sparse: SparseScores, rows: np.ndarray, columns: np.ndarray, n_items: int, n_threads: int
+) -> np.ndarray:
+    """``s[rows, columns]``, for pairs that the caller has checked are in range."""
+    pairs = np.argsort(rows)  # So that each row of s is summed once.
+    queries, counts = np.unique(np.asarray(rows, np.intp), return_counts=True)
+    starts, columns = np.append(0, counts.cumsum()), np.ascontiguousarray(columns, np.int32)
+    scores = np.empty(len(pairs), sparse.weights.values.dtype)
+    for part in batches(len(queries), _work_per_query(sparse), n_threads):
+        groups = queries[part], starts[part.start :], pairs
+        _top.pair_scores(*sparse, n_items, *groups, columns, scores, min(n_threads, len(queries)))
+    return scores
 
 
 def row_norms(rows: np.ndarray) -> np.ndarray:
@@ -110,6 +151,7 @@ class RankingIndex:
         queries: np.ndarray,
         n: int,
         *,
+        sparse: SparseScores | None = None,
         allowed: np.ndarray | None = None,
         banned: np.ndarray | None = None,
         excluded: Lists | None = None,
@@ -117,6 +159,8 @@ class RankingIndex:
         n_threads: int = 1,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The `n` best items of each query and their scores, best first, then lowest index first.
+
+        `sparse` is added to the catalogue's scores.
 
         `allowed` and `banned` hold ascending distinct items and apply to every query. `excluded`
         and `candidates` have a list for each query. The caller has checked that all are in range.
@@ -137,10 +181,14 @@ class RankingIndex:
             return np.full_like(items, -1), np.full_like(scores, -np.inf)
 
         norms = row_norms(queries)
+        weights, links = sparse or (None, None)
+        # The order holds only allowed items, but the sparse part may name others.
+        allowed = None if allowed is None or sparse is None else allowed.astype(np.int32)
         banned = None if banned is None else np.ascontiguousarray(banned, np.int32)
         excluded, candidates = _for_kernel(excluded), _for_kernel(candidates)
         # A place in a heap costs about as much as a thousand multiply-adds.
         work = len(order) * factors.shape[1] / 4 + 1000 * n
+        work += 0 if sparse is None else _work_per_query(sparse)
         with serial_blas if len(queries) >= _top.MIN_GEMM else nullcontext():
             for rows in batches(len(queries), work, n_threads, step=_top.MIN_GEMM):
                 _top.top(
@@ -151,6 +199,10 @@ class RankingIndex:
                     bias,
                     order,
                     *bounds,
+                    weights,
+                    links,
+                    rows.start,
+                    allowed,
                     banned,
                     *_of_rows(excluded, rows),
                     *_of_rows(candidates, rows),
