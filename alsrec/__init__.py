@@ -6,10 +6,12 @@ from alsrec._models.bpr import BPR
 from alsrec._models.explicit import ExplicitALS
 from alsrec._models.exposure import ExposureALS
 from alsrec._models.implicit import ImplicitALS
+from alsrec._models.item_knn import ItemKNN
+from alsrec._models.popular import Popular
 from alsrec._models.svd import ImputedSVD
 from alsrec._recommender.recency import recency_weights
 from alsrec._recommender.recommender import Recommender
-from alsrec._recommender.saving import load, save
+from alsrec._saving.format import load, save
 from alsrec._versions import show_versions
 
 __version__ = _version("alsrec")
@@ -19,6 +21,8 @@ __all__ = [
     "ExposureALS",
     "ImplicitALS",
     "ImputedSVD",
+    "ItemKNN",
+    "Popular",
     "Recommender",
     "load",
     "recency_weights",

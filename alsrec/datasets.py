@@ -113,10 +113,8 @@ def make_interactions(
 
     Parameters
     ----------
-    n_users : int, default=500
-        The number of rows. Each has at least one interaction.
-    n_items : int, default=300
-        The number of columns.
+    n_users, n_items : int, default=500 and 300
+        The numbers of rows and columns. Each user has at least one interaction.
     n_per_user : float, default=30
         The mean sum of a user's counts.
     n_components : int, default=10
@@ -126,10 +124,8 @@ def make_interactions(
     as_frame : bool, default=False
         Return a pandas table with columns ``user``, ``item``, ``count`` and ``time``. The ids are
         the matrix's indices, and ``time`` numbers the rows, which are in random order.
-    return_truth : bool, default=False
-        Also return the planted parameters.
-    random_state : int, RandomState instance or None, default=None
-        Pass an int for the same data each time.
+    return_truth, random_state
+        As in :func:`make_ratings`.
 
     Returns
     -------
@@ -190,10 +186,8 @@ def make_impressions(
 
     Parameters
     ----------
-    n_users : int, default=500
-        The number of users.
-    n_items : int, default=100
-        The number of items.
+    n_users, n_items : int, default=500 and 100
+        The numbers of users and items.
     n_lists : int, default=20
         The number of lists shown to each user.
     n_positions : int, default=10
@@ -202,10 +196,8 @@ def make_impressions(
         Position ``p`` is examined with chance ``p ** -decay``.
     shuffled : float, default=0.2
         The share of lists that are shown in random order, as an experiment.
-    return_truth : bool, default=False
-        Also return the planted parameters.
-    random_state : int, RandomState instance or None, default=None
-        Pass an int for the same data each time.
+    return_truth, random_state
+        As in :func:`make_ratings`.
 
     Returns
     -------

@@ -105,7 +105,7 @@ def _result(values: NDArray, measured: NDArray[np.bool_], per_user: bool) -> Any
     return result
 
 
-class _Hits:
+class Hits:
     """Lists matched once against what is relevant. Each method gives one value a measured user."""
 
     def __init__(
@@ -178,7 +178,7 @@ _RANKING_DOC = """Parameters
 
 
 def _ranking_measure(name: str, definition: str, example: float) -> Callable[..., Any]:
-    """Make the public function for the `_Hits` method called `name`."""
+    """Make the public function for the `Hits` method called `name`."""
 
     def measure(
         relevant: Matrix,
@@ -188,7 +188,7 @@ def _ranking_measure(name: str, definition: str, example: float) -> Callable[...
         entry_weight: Matrix | None = None,
         per_user: bool = False,
     ) -> Any:
-        hits = _Hits(relevant, recommended, n, entry_weight)
+        hits = Hits(relevant, recommended, n, entry_weight)
         return _result(getattr(hits, name)(), hits.measured, per_user)
 
     measure.__name__ = measure.__qualname__ = f"{name}_at_n"
@@ -339,10 +339,8 @@ def popularity_bias(seen: Matrix, recommended: ArrayLike, *, n: int | None = Non
     ----------
     seen : {sparse matrix, array-like} of shape (n_training_users, n_items)
         Positive at each training interaction.
-    recommended : array-like of int, of shape (n_users, n_places)
-        Item indices, best first, padded with -1.
-    n : int, default=None
-        How many places to look at. None means all.
+    recommended, n
+        As in :func:`catalogue_coverage`.
 
     Returns
     -------

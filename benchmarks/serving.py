@@ -98,7 +98,7 @@ def serving_rows(X: sparse.csr_matrix, threads: int) -> Iterator[list[Any]]:
     model = new_model(threads, max_iter=15, tol=0).fit(X)
     lengths = np.linalg.norm(model.item_factors_, axis=1, keepdims=True)
     flat = copy.deepcopy(model)
-    items = flat._sides[1].rows.factors
+    items = flat.predictor_.rows[1].factors
     items *= np.median(lengths) / np.maximum(lengths, 1e-12)
     rows = [X[user] for user in range(N_SINGLE)]
 

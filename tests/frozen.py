@@ -72,12 +72,13 @@ def make_models():
 def ask_model(model, has_features):
     matrix = make_data()[1][:4]
     features = {"user_features": parity(4)} if has_features else {}
+    attributes = ["n_features_in_", "global_bias_", *(n for n in vars(model) if n.endswith("_"))]
     return {
         "scores": model.decision_function(matrix, **features)[:, ::3],
         "factors": model.transform(matrix, **features),
         "best": model.recommend(matrix, 3, **features)[1],
         "similar users": model.similar_users([0, 1], 3)[1],
-    } | {name: value for name, value in vars(model).items() if name.endswith("_")}
+    } | {name: getattr(model, name) for name in attributes}
 
 
 def ask_recommender(recommender):

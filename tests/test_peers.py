@@ -29,7 +29,7 @@ def implicit_scores(values, alpha, regularization):
 
 def linear_scores(values, **parameters):
     model = ImplicitALS(confidence="linear", **parameters, **SETTINGS)
-    return model.fit(values).decision_function(values)
+    return model.fit(values).transform(values) @ model.item_factors_.T
 
 
 def test_on_clicks_the_alpha_of_implicit_is_one_more():

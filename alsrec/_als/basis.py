@@ -27,3 +27,10 @@ def balance(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarr
     stretch = np.maximum(values, 1e-12 * values[0]) ** 0.25
     inverse = solve_triangular(lower, vectors, trans="T", lower=True, check_finite=False)
     return inverse * stretch, lower @ vectors / stretch
+
+
+def rotate_after_bias(vectors: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Multiply the factors in vectors of length 1 + k by `matrix`, and leave their bias."""
+    rotated = vectors.copy()
+    rotated[..., 1:] = vectors[..., 1:] @ matrix.astype(vectors.dtype)
+    return rotated

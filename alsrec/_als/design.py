@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
+from alsrec._core import saved
 from alsrec._data.features import Features
 
 # The rows of an encoding. A column with neither scale is not used.
@@ -75,6 +76,24 @@ class Design:
 
     def squared(self) -> Self:
         return type(self)(self.dense**2, self.rare**2)
+
+
+@dataclass(frozen=True)
+class FeatureMap:
+    """What a model has learned of one side's features."""
+
+    encoding: np.ndarray = saved("encoding", "rules 1+features", np.float64)
+    coefficients: np.ndarray = saved("coefficients", "width 1+k")
+    #: In a model of counts, the typical length of a prediction. Otherwise 0.
+    typical_length: float = saved("typical_length")
+
+    @property
+    def n_features(self) -> int:
+        return self.encoding.shape[1] - 1
+
+    def predict(self, features: Features) -> np.ndarray:
+        """The bias and factors that features alone predict."""
+        return Design.encode(features, self.encoding, self.coefficients.dtype) @ self.coefficients
 
 
 def _described(features: Features) -> np.ndarray:

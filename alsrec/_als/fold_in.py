@@ -1,105 +1,129 @@
-"""Solve rows against a fitted side, at a cost that follows their entries and not the model."""
+"""A fitted ALS model. It solves rows at a cost that follows their entries and not its size."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from alsrec._als.alternation import exact_solver
-from alsrec._als.basis import principal_axes
-from alsrec._als.interactions import LocalRowSet
+from alsrec._als.basis import principal_axes, rotate_after_bias
+from alsrec._als.design import design_width
 from alsrec._als.objective import Objective
-from alsrec._als.side import Rows, Side, rotate_after_bias
+from alsrec._als.prior import ALSRows, Prior
+from alsrec._core import FactorPredictor, Query, require, saved
+from alsrec._data.entries import ITEMS, USERS, Entries
 from alsrec._kernels import dense
-from alsrec._kernels.rows import Solver, Terms
+from alsrec._kernels.rows import RowProblem, Solver, Terms
 from alsrec._kernels.threads import serial_blas
 
 
-class FoldIn:
-    """The problem of some rows of `side`, whose `means` come from their features."""
+class _FoldIn(NamedTuple):
+    """Some rows, ready to solve. They are in the basis `axes`, or the model's if that is None."""
 
-    def __init__(
-        self,
-        objective: Objective,
-        sides: tuple[Side, Side],
-        side: int,
-        terms: Terms,
-        means: np.ndarray | None,
-        n_threads: int,
-    ) -> None:
-        self._objective, self._n_threads = objective, n_threads
-        fixed, prior, gram = sides[1 - side].rows, sides[side].prior, sides[1 - side].gram
-        self._k, dtype, n_fixed = len(gram), fixed.factors.dtype, len(fixed)
-        counts = np.diff(terms.indptr)
-        penalties = objective.row_penalties(side, counts, terms, prior, fixed, n_threads)
+    terms: Terms
+    problem: RowProblem
+    rows: ALSRows
+    axes: np.ndarray | None
+
+
+@dataclass(eq=False, kw_only=True)
+class ALSPredictor(FactorPredictor):
+    rows: tuple[ALSRows, ALSRows] = saved("rows")
+    grams: tuple[np.ndarray, np.ndarray] = saved("grams", "k k", np.float64)
+    priors: tuple[Prior, Prior] = saved("priors")
+    objective: Objective = saved("objective")
+    iterative: bool = saved("iterative")
+    #: A subclass says which of those in weighing.py.
+    weighing: Any
+
+    @property
+    def global_bias(self) -> float:
+        return self.objective.global_bias
+
+    def n_features(self, side: int) -> int:
+        feature_map = self.priors[side].feature_map
+        return feature_map.n_features if feature_map else 0
+
+    def fold_in(self, side: int, query: Query, n_threads: int) -> ALSRows:
+        prior, means = self.priors[side], self.rows[side].feature_means
+        if query.features is not None and prior.feature_map:
+            means = prior.feature_map.predict(query.features)
+        else:
+            means = None if means is None or query.rows is None else means[query.rows]
+        terms, problem, rows, axes = self._set_up(side, query.history, means, n_threads)
+        solver = exact_solver(self.iterative, self.dtype)
+        losses = terms.solve(problem, solver, (rows.factors, rows.bias, rows.variances), n_threads)
+        if not np.isfinite(losses).all():
+            raise ValueError(f"The values or weights are too large for this {self.dtype} model.")
+        if axes is not None:
+            dense.multiply_in_place(rows.factors, axes.T, n_threads)
+        rows.feature_means = means
+        return prior.finished(rows, terms.counts)
+
+    def contributions(self, history: Entries, item: int, n_threads: int) -> np.ndarray:
+        """The score is linear in the right-hand side of the row's system A x = b.
+
+        So entry j adds c_j p_j y_j.z, where A z = the item's factors. The rest of the score comes
+        from the prior and the item's bias.
+        """
+        terms, problem, rows, axes = self._set_up(USERS, history, None, n_threads)
+        dtype, factors = self.dtype, self.rows[ITEMS].factors[item]
+        factors = factors if axes is None else factors @ axes
+        # No targets, and a prior mean that puts the item on the right-hand side, give z.
+        reg = np.maximum(problem.reg, dtype.type(1e-12))
+        mean = np.append([1], factors) / (reg * problem.precision)
+        zeros = None if problem.fixed_bias is None else np.zeros_like(problem.fixed_bias)
+        probe = replace(
+            problem, reg=reg, mean=mean.astype(dtype), slope=None, offset=0.0, fixed_bias=zeros
+        )
+        silent = replace(terms, targets=np.zeros(len(terms.indices), dtype))
+        silent.solve(probe, Solver(), (rows.factors, rows.bias, rows.variances), n_threads)
+
+        influence = problem.fixed[terms.indices] @ rows.factors[0] + rows.bias[0]
+        weights = terms.shift + terms.scale * (1 if terms.confidence is None else terms.confidence)
+        targets = (1 if terms.targets is None else terms.targets) - problem.offset
+        if problem.fixed_bias is not None:
+            targets = targets - problem.fixed_bias[terms.indices]
+        return weights * targets * influence
+
+    def _set_up(
+        self, side: int, entries: Entries, means: np.ndarray | None, n_threads: int
+    ) -> _FoldIn:
+        objective, prior, terms = self.objective, self.priors[side], self.weighing(entries)
+        fixed, gram, counts = self.rows[1 - side], self.grams[1 - side], terms.counts
+        n_fixed, penalties = len(fixed), objective.row_penalties(side, terms, fixed, n_threads)
         if 4 * len(terms.indices) < n_fixed:
             used, columns = np.unique(terms.indices, return_inverse=True)
             terms = replace(terms, indices=columns.astype(np.int32), n_columns=len(used))
             fixed = fixed.take(used)
         fixed = replace(fixed, factors=dense.aligned_copy(fixed.factors))
 
-        self._means, self._axes, squares = means, None, np.diag(gram)
+        axes, squares = None, np.diag(gram)
         # A fit leaves the items' Gram matrix diagonal, until an update changes it.
-        if objective.background and np.count_nonzero(gram) > np.count_nonzero(squares):
+        is_diagonal = np.count_nonzero(gram) == np.count_nonzero(squares)
+        if objective.unobserved_weight and len(terms.indices) and not is_diagonal:
             with serial_blas:
-                squares, self._axes = principal_axes(gram)
-                dense.multiply_in_place(fixed.factors, self._axes, n_threads)
-                means = None if means is None else rotate_after_bias(means, self._axes)
+                squares, axes = principal_axes(gram)
+                dense.multiply_in_place(fixed.factors, axes, n_threads)
+                means = None if means is None else rotate_after_bias(means, axes)
 
-        self._data, self._prior = LocalRowSet(terms), prior
-        self._rows = Rows(
-            dense.aligned(len(counts), self._k, dtype),
-            np.zeros(len(counts), dtype),
-            (objective.cell_weights(side, counts) * (counts > 0)).astype(dtype),
-            np.zeros((len(counts), 1 + self._k), dtype) if objective.noise else None,
-            means,
-        )
-        activity = None if prior.slope is None else prior.activity(counts)
-        self._problem = objective.row_problem(
-            self._rows, prior, penalties, activity, fixed, squares, n_fixed
-        )
+        rows = ALSRows.zeros(objective.gram_weights(side, counts), len(gram), self.dtype)
+        if objective.noise:
+            rows.variances = np.zeros((len(rows), 1 + len(gram)), self.dtype)
+        rows.feature_means = means
+        activity = prior.activity(counts)
+        problem = objective.row_problem(rows, prior, penalties, activity, fixed, squares, n_fixed)
+        return _FoldIn(terms, problem, rows, axes)
 
-    def solve(self, iterative: bool) -> Rows:
-        rows = self._rows
-        solver = exact_solver(iterative, rows.factors.dtype)
-        if not np.isfinite(self._data.solve(self._problem, solver, rows, self._n_threads)).all():
-            raise ValueError(
-                f"The values or weights are too large for this {rows.factors.dtype} model."
-            )
-        if self._axes is not None:
-            dense.multiply_in_place(rows.factors, self._axes.T, self._n_threads)
-        factors = np.ascontiguousarray(rows.factors[:, : self._k])
-        rows = replace(rows, factors=factors, means=self._means)
-        self._prior.place_empty_rows(rows, self._data.counts)
-        return rows
+    def for_scoring(self) -> Self:
+        users, items = (replace(rows, variances=None, feature_means=None) for rows in self.rows)
+        return replace(self, rows=(users, items))
 
-    def contributions(self, item_factors: np.ndarray) -> np.ndarray:
-        """Split one user's score for an item among the user's entries.
-
-        The score is linear in the right-hand side b of A x = b, so entry j adds c_j p_j y_j.z, with
-        A z = the item's factors. The rest of the score comes from the prior and the item's bias.
-        """
-        problem, terms, dtype = self._problem, self._data.terms, item_factors.dtype
-        if self._axes is not None:
-            item_factors = item_factors @ self._axes
-        # No targets, and a prior mean that puts the item on the right-hand side, give z.
-        reg = np.maximum(problem.reg, dtype.type(1e-12))
-        mean = (np.append([1], item_factors) / (reg * problem.precision)).astype(dtype)
-        zeros = np.zeros(len(problem.fixed), dtype)
-        probe = replace(
-            problem,
-            reg=reg,
-            mean=mean,
-            slope=None,
-            means=None,
-            offset=0.0,
-            fixed_bias=None if problem.fixed_bias is None else zeros,
-        )
-        silent = replace(terms, targets=np.zeros(len(terms.indices), dtype))
-        LocalRowSet(silent).solve(probe, Solver(), self._rows, self._n_threads)
-
-        reach = problem.fixed[terms.indices] @ self._rows.factors[0] + self._rows.bias[0]
-        weights = terms.shift + terms.scale * (1 if terms.confidence is None else terms.confidence)
-        targets = (1 if terms.targets is None else terms.targets) - problem.offset
-        if problem.fixed_bias is not None:
-            targets = targets - problem.fixed_bias[terms.indices]
-        return weights * targets * reach
+    def check(self) -> None:
+        for rows, prior in zip(self.rows, self.priors, strict=True):
+            require((rows.gram_weight >= 0).all(), "a weight is negative")
+            if features := prior.feature_map:
+                fits = len(features.encoding) == 3
+                fits = fits and len(features.coefficients) == design_width(features.encoding)
+                require(fits, "the features' coefficients do not match their columns")
+        super().check()

@@ -1,36 +1,39 @@
-"""The settings that define an ALS objective, and the row problem that follows from them."""
+"""The numbers that define an ALS objective, and the row problem that follows from them."""
 
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from alsrec._als.side import ITEMS, Prior, Rows
-from alsrec._kernels.rows import RowProblem
-
-
-class RowSums(Protocol):
-    """The sums over a row's entries that its penalty may depend on. `Terms` has them."""
-
-    def totals(self, n_threads: int) -> np.ndarray: ...
-    def cover(self, column_weight: np.ndarray, n_threads: int) -> np.ndarray: ...
+from alsrec._als.prior import ALSRows, Prior
+from alsrec._core import saved
+from alsrec._data.entries import ITEMS
+from alsrec._kernels.rows import RowProblem, RowSet
 
 
 @dataclass(frozen=True)
 class Objective:
-    """Everything but the data, with each "auto" resolved to a number."""
+    """Everything but the data."""
 
-    reg: float
-    reg_scaling: str = "none"
-    fit_bias: bool = False
-    global_bias: float = 0.0
+    reg: float = saved("reg")
+    reg_scaling: str = saved("reg_scaling", default="none")
+    fit_bias: bool = saved("fit_bias", default=False)
+    global_bias: float = saved("global_bias", default=0.0)
     #: The weight of an empty cell: 0 for ratings.
-    background: float = 0.0
+    unobserved_weight: float = saved("unobserved_weight", default=0.0)
     #: An item's empty cells also weigh (its count / `largest_count`) ** `popularity_exponent`.
-    popularity_exponent: float = 0.0
-    largest_count: int = 1
-    #: The noise variance of a variational model, and otherwise 0.
-    noise: float = 0.0
+    popularity_exponent: float = saved("popularity_exponent", default=0.0)
+    largest_count: int = saved("largest_count", default=1)
+    #: The sum of each side's `cell_weights` in the fit.
+    total_weights: tuple[float, float] = saved("total_weights", default=(0.0, 0.0))
+    #: The noise variance where the penalty is learned, and otherwise 0.
+    noise: float = saved("noise", default=0.0)
+
+    def for_counts(self, user_counts: np.ndarray, item_counts: np.ndarray) -> Self:
+        """This objective for a matrix whose rows and columns have so many entries."""
+        sized = replace(self, largest_count=int(item_counts.max()))
+        items = float(sized.cell_weights(ITEMS, item_counts).sum())
+        return replace(sized, total_weights=(float(len(user_counts)), items))
 
     def cell_weights(self, side: int, counts: np.ndarray) -> np.ndarray:
         """Each row's factor in the weight of its empty cells."""
@@ -38,42 +41,38 @@ class Objective:
             return np.minimum(counts / self.largest_count, 1) ** self.popularity_exponent
         return np.ones(len(counts))
 
-    def row_penalties(
-        self,
-        side: int,
-        counts: np.ndarray,
-        sums: RowSums,
-        prior: Prior,
-        fixed: Rows,
-        n_threads: int,
-    ) -> np.ndarray:
+    def gram_weights(self, side: int, counts: np.ndarray) -> np.ndarray:
+        return self.cell_weights(side, counts) * (counts > 0)
+
+    def row_penalties(self, side: int, terms: RowSet, fixed: ALSRows, n_threads: int) -> np.ndarray:
         """Each row's lambda."""
+        counts = terms.counts
         if self.reg_scaling == "none":
             return np.full(len(counts), float(self.reg))
         if self.reg_scaling == "count":
             return self.reg * counts.astype(float)
-        filled = sums.cover(fixed.weight, n_threads) if self.popularity_exponent else counts
-        empty = self.background * self.cell_weights(side, counts) * (prior.cells - filled)
-        return self.reg * (sums.totals(n_threads) + np.maximum(empty, 0))
+        filled = terms.cover(fixed.gram_weight, n_threads) if self.popularity_exponent else counts
+        empty = self.unobserved_weight * self.cell_weights(side, counts)
+        empty *= np.maximum(self.total_weights[1 - side] - filled, 0)
+        return self.reg * (terms.totals(n_threads) + empty)
 
     def row_problem(
         self,
-        rows: Rows,
+        rows: ALSRows,
         prior: Prior,
         penalties: np.ndarray,
         activity: np.ndarray | None,
-        fixed: Rows,
+        fixed: ALSRows,
         squares: np.ndarray,
         n_fixed: float,
     ) -> RowProblem:
         """The problem of `rows`, given the diagonal `squares` of a Gram matrix of `n_fixed` rows.
 
-        With a background, that must be the whole of the fixed side's Gram matrix.
+        Where empty cells have a weight, that must be the whole of the fixed side's Gram matrix.
         """
-        dtype = fixed.factors.dtype
+        dtype, empty = fixed.factors.dtype, self.unobserved_weight
         # Below this, an eigenvalue is rounding error, and dividing by it would amplify that.
         squares = np.maximum(squares, squares.max() * np.finfo(dtype).eps)
-        dense = self.background > 0
         return RowProblem(
             fixed=fixed.factors,
             spread=np.concatenate([[1], squares / (n_fixed or 1)], dtype=dtype),
@@ -82,12 +81,12 @@ class Objective:
             mean=prior.mean.astype(dtype),
             activity=None if activity is None else activity.astype(dtype, copy=False),
             slope=None if prior.slope is None else prior.slope.astype(dtype),
-            means=rows.means,
+            means=rows.feature_means,
             offset=self.global_bias,
             fixed_bias=fixed.bias if self.fit_bias else None,
-            weight=dtype.type(self.background) * rows.weight if dense else None,
-            fixed_weight=fixed.weight if self.popularity_exponent else None,
-            eigenvalues=squares.astype(dtype) if dense else None,
+            weight=dtype.type(empty) * rows.gram_weight if empty else None,
+            fixed_weight=fixed.gram_weight if self.popularity_exponent else None,
+            eigenvalues=squares.astype(dtype) if empty else None,
             fixed_variances=fixed.variances,
             noise=self.noise,
         )

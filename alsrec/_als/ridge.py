@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from alsrec._als.design import Design, design_width, learn_encoding
+from alsrec._als.design import Design, FeatureMap, design_width, learn_encoding
 from alsrec._data.features import Features
 
 _STRENGTHS = (256, 64, 16, 4, 1)
@@ -14,18 +14,15 @@ _FOLDS, _FEWEST_ROWS, _ENOUGH_HELD_OUT = 5, 20, 1000
 class FeatureRidge:
     """Lowers ``sum_i weights_i |targets_i - features_i B|^2 + strength |B|^2`` over B."""
 
-    def __init__(self, features: Features, weights: np.ndarray, seed: int) -> None:
-        self.encoding = learn_encoding(features)
-        self.design = Design.encode(features, self.encoding, weights.dtype)
-        self._squares = self.design.squared()
-        #: What the weights were divided by, to give those that are not zero a mean of 1.
-        self.unit = float(weights[weights > 0].mean())
-        self._weights, self._seed = weights / self.unit, seed
+    def __init__(self, features: Features, weights: np.ndarray, width: int, seed: int) -> None:
+        self._encoding = learn_encoding(features)
+        self._design = Design.encode(features, self._encoding, weights.dtype)
+        self._squares = self._design.squared()
+        self._mean_weight = float(weights[weights > 0].mean())
+        self._weights, self._seed = weights / self._mean_weight, seed
+        self.coefficients = np.zeros((design_width(self._encoding), width), weights.dtype)
         #: None while the features are not trusted at all.
         self.strength: float | None = None
-
-    def zeros(self, width: int) -> np.ndarray:
-        return np.zeros((design_width(self.encoding), width), self._weights.dtype)
 
     def choose_strength(self, targets: np.ndarray) -> None:
         """Take the strength that most surely predicts held-out rows better than their mean does."""
@@ -37,23 +34,30 @@ class FeatureRidge:
             weights = self._weights.copy()
             weights[held] = 0
             centred = targets - weights @ targets / weights.sum()
-            coefficients, errors = self.zeros(targets.shape[1]), []
+            coefficients, errors = np.zeros_like(self.coefficients), []
             for strength in _STRENGTHS:
                 coefficients = self._descend(coefficients, centred, weights, strength, steps=5)
-                errors.append(np.sum((centred - self.design @ coefficients)[held] ** 2, axis=1))
+                errors.append(np.sum((centred - self._design @ coefficients)[held] ** 2, axis=1))
             gains.append(self._weights[held] * (np.sum(centred[held] ** 2, axis=1) - errors))
         gain = np.hstack(gains, dtype=float)
         sure = gain.mean(axis=1) - 2 * gain.std(axis=1) / np.sqrt(gain.shape[1])
         if sure.max() > 0:
             self.strength = _STRENGTHS[sure.argmax()] / _LOOSENING
 
-    def refit(self, coefficients: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    def refit(self, targets: np.ndarray) -> np.ndarray:
+        """Improve the coefficients, and return what they predict."""
         assert self.strength is not None
-        return self._descend(coefficients, targets, self._weights, self.strength, steps=3)
+        start = self.coefficients
+        self.coefficients = self._descend(start, targets, self._weights, self.strength, steps=3)
+        return self._design @ self.coefficients
 
-    def cost(self, coefficients: np.ndarray) -> np.ndarray:
-        """The penalty on each column of the coefficients."""
-        return (self.strength or 0) * np.square(coefficients, dtype=float).sum(axis=0)
+    def cost(self) -> np.ndarray:
+        """The penalty on each column of the coefficients, on the scale of the given weights."""
+        squares = np.square(self.coefficients, dtype=float).sum(axis=0)
+        return self._mean_weight * ((self.strength or 0) * squares)
+
+    def feature_map(self, typical_length: float) -> FeatureMap:
+        return FeatureMap(self._encoding, self.coefficients, typical_length)
 
     def _descend(
         self,
@@ -64,7 +68,7 @@ class FeatureRidge:
         steps: int,
     ) -> np.ndarray:
         """Preconditioned CG on every column at once."""
-        design, weights, tiny = self.design, weights[:, None], np.finfo(start.dtype).tiny
+        design, weights, tiny = self._design, weights[:, None], np.finfo(start.dtype).tiny
         diagonal = self._squares.transposed_times(weights) + strength
         residual = design.transposed_times(weights * (targets - design @ start)) - strength * start
         coefficients, direction = start.copy(), residual / diagonal

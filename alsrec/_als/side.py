@@ -1,134 +1,119 @@
-"""What a model has learned about its users, or about its items."""
+"""All users, or all items, of a fit in progress."""
 
-from dataclasses import dataclass, field, fields, replace
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from alsrec._kernels.ranking import Catalogue, RankingIndex
-
-USERS, ITEMS = 0, 1
-
-
-@dataclass
-class Rows:
-    """The arrays with a row for each user or item. In those of width 1 + k, the bias is first."""
-
-    #: (n, k) and (n,). Models without biases hold zeros.
-    factors: np.ndarray
-    bias: np.ndarray
-    #: (n,): the row's weight in its side's Gram matrix. It is 0 for a row with no entries.
-    weight: np.ndarray
-    #: (n, 1 + k): posterior variances, in a variational model.
-    variances: np.ndarray | None = None
-    #: (n, 1 + k): what the row's side features predict, if there are any.
-    means: np.ndarray | None = None
-    #: (n,): the row's mean rating in ImputedSVD, and an item's exposure in ExposureALS.
-    level: np.ndarray | None = None
-
-    def __len__(self) -> int:
-        return len(self.bias)
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        """The arrays that are present, by name."""
-        named = {part.name: getattr(self, part.name) for part in fields(self)}
-        return {name: array for name, array in named.items() if array is not None}
-
-    def take(self, rows: np.ndarray | slice) -> Self:
-        return type(self)(**{name: array[rows] for name, array in self.arrays().items()})
+from alsrec._als.basis import rotate_after_bias
+from alsrec._als.objective import Objective
+from alsrec._als.prior import ALSRows, Prior
+from alsrec._als.ridge import FeatureRidge
+from alsrec._core import Rows
+from alsrec._kernels import dense
+from alsrec._kernels.rows import RowSet, Solver
 
 
-@dataclass(frozen=True)
-class Prior:
-    """Where a side's rows are drawn to, and how hard. Vectors are float64 of length 1 + k.
-
-    A row's mean is ``mean + activity * slope + design @ coefficients``, where its activity is
-    the logarithm of one plus its number of entries, counted as at least `fewest`.
-    """
-
-    precision: np.ndarray
-    mean: np.ndarray
-    slope: np.ndarray | None = None
-    fewest: float = 0.0
-    #: With side features: how they become a `Design`, and its (width, 1 + k) coefficients.
-    encoding: np.ndarray | None = None
-    coefficients: np.ndarray | None = None
-    #: In an implicit model with side features, the typical length of a row's `means`.
-    reach: float = 0.0
-    #: The total weight of the other side's rows, empty ones too: a row's share of all cells.
-    cells: float = 0.0
-    #: In a variational model, the noise variance. Over `precision`, it gives the prior variances.
-    noise: float = 0.0
-
-    @classmethod
-    def standard(cls, k: int) -> Self:
-        """The prior of a plain L2 penalty."""
-        return cls(np.ones(1 + k), np.zeros(1 + k))
-
-    def activity(self, counts: np.ndarray) -> np.ndarray:
-        return np.log1p(np.maximum(counts, self.fewest))
-
-    @property
-    def n_features(self) -> int:
-        """The number of side features, or 0."""
-        return 0 if self.encoding is None else self.encoding.shape[1] - 1
-
-    def place_empty_rows(self, rows: Rows, counts: np.ndarray) -> None:
-        """Put each row that has no entries where the prior expects it."""
-        if self.slope is None and rows.means is None:
-            return
-        empty = np.flatnonzero(counts == 0)
-        means = np.tile(self.mean, (len(empty), 1))
-        if self.slope is not None:
-            means += np.log1p(self.fewest) * self.slope
-        if rows.means is not None:
-            means += rows.means[empty]
-        if self.reach:
-            # Features predict a direction far better than a length, which mostly says how popular
-            # a row is. Going halfway to the typical length, in logs, ranks new items better.
-            lengths = np.linalg.norm(means, axis=1, keepdims=True)
-            means *= np.sqrt(self.reach / np.maximum(lengths, 1e-30))
-        rows.bias[empty], rows.factors[empty, : len(self.mean) - 1] = means[:, 0], means[:, 1:]
-
-    def rotated(self, matrix: np.ndarray) -> Self:
-        """The same means, for factors that were multiplied by `matrix`."""
-        turned: dict[str, Any] = {}
-        for name in ("mean", "slope", "coefficients"):
-            if (vectors := getattr(self, name)) is not None:
-                turned[name] = rotate_after_bias(vectors, matrix)
-        return replace(self, **turned)
-
-
-def rotate_after_bias(vectors: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    rotated = vectors.copy()
-    rotated[..., 1:] = vectors[..., 1:] @ matrix.astype(vectors.dtype)
-    return rotated
-
-
-@dataclass
 class Side:
-    """All users or all items of a fitted model."""
+    #: Each row's lambda.
+    penalties: np.ndarray
 
-    rows: Rows
-    prior: Prior
-    #: (k, k) float64: the sum of weight * outer(factors, factors). Replace it; never edit it.
-    gram: np.ndarray
-    #: The search indices made so far, by score (False) and by cosine (True).
-    rankings: dict[bool, RankingIndex] = field(default_factory=dict, init=False, repr=False)
+    def __init__(self, terms: RowSet, rows: ALSRows, k: int, n_threads: int) -> None:
+        self.terms, self.rows, self.k, self.n_threads = terms, rows, k, n_threads
+        self.counts, self.dtype = terms.counts, rows.factors.dtype
+        self.prior = Prior.standard(k)
+        self.activity: Any = None  # An array, where the prior has a slope.
+        self.ridge: FeatureRidge | None = None
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"rankings": {}}
+    def start_at_random(self, random: np.random.Generator, size: float) -> None:
+        """Draw factors of about `size`, and larger for busy rows, as they will end."""
+        deviations = size * np.sqrt(self.counts / self.counts.mean())
+        dense.fill_at_random(self.rows.factors[:, : self.k], random, deviations[:, None])
 
-    def ranking(self, by_cosine: bool = False) -> RankingIndex:
-        index = self.rankings.get(by_cosine)
-        if index is None or index.needs_rebuild:
-            index = self.rankings[by_cosine] = RankingIndex(self._catalogue(by_cosine), by_cosine)
-        return index
+    def start_at(self, start: Rows, with_bias: bool) -> None:
+        """Copy in the factors and biases of the rows that have entries."""
+        seen = self.counts > 0
+        np.multiply(start.factors, seen[:, None], out=self.rows.factors[:, : self.k])
+        self.rows.bias[:] = start.bias * (seen & with_bias)
 
-    def rerank(self, rows: np.ndarray) -> None:
-        """Tell the search indices that `rows` were changed or appended."""
-        for by_cosine, index in self.rankings.items():
-            index.update(self._catalogue(by_cosine), rows)
+    def solve(
+        self, fixed: "Side", objective: Objective, solver: Solver, squares: np.ndarray
+    ) -> np.ndarray:
+        """Improve the rows, given the diagonal of `fixed.gram`. Return the (misfit, penalty)."""
+        rows, n_fixed = self.rows, fixed.rows.gram_weight.sum(dtype=float)
+        problem = objective.row_problem(
+            rows, self.prior, self.penalties, self.activity, fixed.rows, squares, n_fixed
+        )
+        unknowns = rows.factors, rows.bias, rows.variances
+        return check_finite(self.terms.solve(problem, solver, unknowns, self.n_threads), self.dtype)
 
-    def _catalogue(self, by_cosine: bool) -> Catalogue:
-        return Catalogue(self.rows.factors, None if by_cosine else self.rows.bias)
+    def gram(self, weights: np.ndarray | None = None) -> np.ndarray:
+        """The Gram matrix of the factors, by default under their `gram_weight`."""
+        rows = self.rows
+        # Weights cost a copy. Those of 0 and 1 change nothing while empty rows stay at zero.
+        stay_zero = rows.feature_means is None and self.prior.slope is None
+        if weights is None and not (stay_zero and (rows.gram_weight == (self.counts > 0)).all()):
+            weights = rows.gram_weight
+        gram = dense.gram(rows.factors, weights, self.n_threads)[: self.k, : self.k]
+        return check_finite(gram, self.dtype)
+
+    def rotate(self, matrix: np.ndarray, with_factors: bool = True) -> None:
+        if with_factors:
+            dense.multiply_in_place(self.rows.factors, matrix, self.n_threads)
+        self.prior = self.prior.rotated(matrix)
+        if self.ridge and self.rows.feature_means is not None:
+            self.ridge.coefficients = rotate_after_bias(self.ridge.coefficients, matrix)
+            self.rows.feature_means = rotate_after_bias(self.rows.feature_means, matrix)
+
+    def weigh_features(self, units: np.ndarray | None) -> None:
+        """Decide how far to trust the features, with errors in each factor measured in `units`."""
+        assert self.ridge is not None
+        targets = self._feature_targets()
+        if units is not None:
+            targets[:, 1:] *= units.astype(self.dtype)
+        self.ridge.choose_strength(targets)
+        self.fit_features()
+
+    def fit_features(self) -> np.ndarray | None:
+        """Refit what trusted features predict. Return what is left of the rows."""
+        if self.ridge is None or self.ridge.strength is None:
+            return None
+        targets = self._feature_targets()
+        self.rows.feature_means = self.ridge.refit(targets)
+        return targets - self.rows.feature_means
+
+    def feature_cost(self) -> np.ndarray:
+        """The penalty on the features' coefficients, for the bias and each factor."""
+        return np.zeros(1 + self.k) if self.ridge is None else self.ridge.cost()
+
+    def _feature_targets(self) -> np.ndarray:
+        """The biases and factors, less the part of their mean that does not come from features."""
+        values = np.column_stack([self.rows.bias, self.rows.factors[:, : self.k]])
+        if self.activity is not None and self.prior.slope is not None:
+            values -= self.prior.mean.astype(self.dtype)
+            values -= np.outer(self.activity, self.prior.slope.astype(self.dtype))
+        return values
+
+    def result(self, objective: Objective) -> tuple[ALSRows, Prior]:
+        """The rows and the prior as they stand. The next sweep may overwrite the rows."""
+        rows, prior, length = self.rows, self.prior, 0.0
+        if self.ridge is not None:
+            if rows.feature_means is None:
+                rows = replace(rows, feature_means=np.zeros((len(rows), 1 + self.k), self.dtype))
+            elif objective.unobserved_weight:
+                squares = np.vecdot(rows.feature_means, rows.feature_means)[self.counts > 0]
+                length = float(np.sqrt(squares.mean(dtype=float)))
+            prior = replace(prior, feature_map=self.ridge.feature_map(length))
+        return prior.finished(rows, self.counts), prior
+
+
+Sides = tuple[Side, Side]
+
+
+def check_finite(numbers: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    if not np.isfinite(numbers).all():
+        raise ValueError(
+            f"The fit overflowed {dtype}: the values, weights or parameters are too extreme. "
+            "Rescale them, or pass X as float64."
+        )
+    return numbers

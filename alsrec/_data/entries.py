@@ -1,5 +1,6 @@
 """The one checked sparse form that every model reads."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -7,6 +8,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from alsrec._kernels import sparse
+
+#: The two sides of the matrix. Every pair of things in the package has the users' first.
+USERS, ITEMS = SIDES = 0, 1
+SIDE_NAMES = "user", "item"
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,28 @@ class Entries:
     #: Finite, non-negative and of the values' dtype, or None for ones.
     weights: np.ndarray | None = None
 
+    @classmethod
+    def empty(cls, shape: tuple[int, int], dtype: np.dtype) -> Self:
+        indptr = np.zeros(shape[0] + 1, np.int64)
+        return cls(indptr, np.empty(0, np.int32), np.empty(0, dtype), shape[1])
+
+    @classmethod
+    def from_csr(cls, matrix: csr_array) -> Self:
+        indptr = matrix.indptr.astype(np.int64)
+        indices = matrix.indices.astype(np.int32, copy=False)
+        return cls(indptr, indices, matrix.data, matrix.shape[1])
+
+    @classmethod
+    def stack(cls, parts: Sequence[Self]) -> Self:
+        """The rows of all `parts`, one after another."""
+        indptr = np.concatenate([[0], *(part.counts for part in parts)]).cumsum()
+        indices, values, *weights = map(np.concatenate, zip(*map(cls.arrays, parts), strict=True))
+        return cls(indptr, indices, values, parts[0].n_columns, *weights)
+
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        """The indices, the values and, if there are any, the weights."""
+        return self.indices, self.values, *([] if self.weights is None else [self.weights])
+
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.indptr) - 1, self.n_columns
@@ -32,7 +59,7 @@ class Entries:
     @property
     def counts(self) -> np.ndarray:
         """The number of entries in each row."""
-        return np.diff(self.indptr)
+        return self.indptr[1:] - self.indptr[:-1]
 
     def row_numbers(self) -> np.ndarray:
         """The row of each entry."""
@@ -49,15 +76,36 @@ class Entries:
         indptr = self.indptr[start : stop + 1]
         return self._at(indptr - indptr[0], slice(indptr[0], indptr[-1]))
 
-    def take(self, kept: np.ndarray) -> Self:
-        """The rows at which a mask is true."""
-        places = np.flatnonzero(kept.repeat(self.counts))
-        return self._at(np.append(0, self.counts[kept].cumsum()), places)
+    def take(self, rows: np.ndarray) -> Self:
+        """A copy of these rows. One that the matrix lacks, such as -1, is empty."""
+        present = (rows >= 0) & (rows < self.shape[0])
+        starts, stops = self.indptr[rows * present], self.indptr[(rows + 1) * present]
+        indptr = np.append(0, (stops - starts).cumsum())
+        places = (starts - indptr[:-1]).repeat(stops - starts)
+        places += np.arange(len(places))
+        return self._at(indptr, places)
+
+    def with_cells_of(self, other: Self) -> tuple[Self, np.ndarray]:
+        """A copy with zeros in the cells that only `other` has, and where its entries are there."""
+        own, wanted = (
+            part.row_numbers() * np.int64(self.n_columns) + part.indices for part in (self, other)
+        )
+        places = np.searchsorted(own, wanted)
+        new = np.append(own, -1)[places] != wanted
+        n_new_before = np.append(0, new.cumsum())
+        fills = other.indices[new], 0, 0
+        indices, values, *weights = (
+            np.insert(array, places[new], fill)
+            for array, fill in zip(self.arrays(), fills, strict=False)
+        )
+        indptr = self.indptr + n_new_before[other.indptr]
+        joined = type(self)(indptr, indices, values, self.n_columns, *weights)
+        return joined, places + n_new_before[:-1]
 
     def _at(self, indptr: np.ndarray, places: np.ndarray | slice) -> Self:
         weights = None if self.weights is None else self.weights[places]
         indices, values = self.indices[places], self.values[places]
-        return replace(self, indptr=indptr, indices=indices, values=values, weights=weights)
+        return type(self)(indptr, indices, values, self.n_columns, weights)
 
     def transpose(self, n_threads: int) -> Self:
         indptr, indices, values, weights = sparse.transpose(
@@ -68,6 +116,10 @@ class Entries:
 
     def to_csr(self) -> csr_array:
         return csr_array((self.values, self.indices, self.indptr), shape=self.shape)
+
+    def pattern(self, n_columns: int) -> csr_array:
+        """True at each entry, whatever its value."""
+        return replace(self, values=np.ones(len(self.values), bool), n_columns=n_columns).to_csr()
 
     def held_out(self, share: float, salt: int = 0) -> np.ndarray:
         """A mask of about `share` of the entries, and at least one.

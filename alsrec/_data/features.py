@@ -10,6 +10,7 @@ from alsrec._data.labels import check_labels, labels_of
 from alsrec._data.sparse_input import check_structure
 
 Features: TypeAlias = np.ndarray | csr_array
+FeaturePair: TypeAlias = tuple[Features | None, Features | None]
 
 
 def read_features(

@@ -19,17 +19,14 @@ class Filters(NamedTuple):
     candidates: Lists | None = None
     excluded: Lists | None = None
 
-    def without(self, seen: Entries | Lists | None, n_items: int) -> "Filters":
+    def without(self, seen: Entries) -> "Filters":
         """These filters, with `seen` excluded too."""
-        if seen is None:
-            return self
         if self.excluded is None:
             return self._replace(excluded=Lists(seen.indptr, seen.indices))
         parts = seen, self.excluded
-        queries = [np.arange(len(seen.indptr) - 1).repeat(np.diff(part.indptr)) for part in parts]
+        queries = [np.arange(seen.shape[0]).repeat(np.diff(part.indptr)) for part in parts]
         items = np.concatenate([part.indices for part in parts])
-        shape = len(seen.indptr) - 1, n_items
-        return self._replace(excluded=pair_lists(np.concatenate(queries), items, shape))
+        return self._replace(excluded=pair_lists(np.concatenate(queries), items, seen.shape))
 
 
 def pair_lists(queries: np.ndarray, items: np.ndarray, shape: tuple[int, int]) -> Lists:

@@ -14,7 +14,7 @@ _ADVICE = "Pass missing_values=0, -1 or numpy.nan to say which marks a missing r
 
 
 def read_ratings(
-    X: Any, missing_values: Any, dtype: Any, n_threads: int, *, negatives_known: bool = False
+    X: Any, missing_values: Any, dtype: Any, n_threads: int, negatives_known: bool = False
 ) -> Entries:
     """The observed ratings, in `dtype` or, for None, in the float type that suits X.
 

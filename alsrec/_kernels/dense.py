@@ -35,7 +35,7 @@ def fill_at_random(
 def gram(rows: np.ndarray, weights: np.ndarray | None, n_threads: int) -> np.ndarray:
     """``rows' diag(weights) rows`` in float64, summed in an order that no thread count changes."""
     n_rows, width = rows.shape
-    n_chunks = int(np.clip(min(n_rows // _BLOCK, 2**23 // width**2), 1, 64))
+    n_chunks = max(min(n_rows // _BLOCK, 2**23 // width**2, 64), 1)
     chunk = max(min(-(-n_rows // n_chunks), int(BATCH_WORK / width**2)), _BLOCK)
     totals = np.zeros((n_chunks, width, width))
     with serial_blas:
@@ -44,7 +44,9 @@ def gram(rows: np.ndarray, weights: np.ndarray | None, n_threads: int) -> np.nda
             part = None if weights is None else weights[batch]
             _dense.add_grams(rows[batch], part, chunk, totals, min(n_threads, n_chunks))
     upper = totals.sum(axis=0)
-    return upper + np.triu(upper, 1).T
+    whole = upper + upper.T
+    whole.flat[:: width + 1] = upper.diagonal()
+    return whole
 
 
 def multiply_in_place(rows: np.ndarray, matrix: np.ndarray, n_threads: int) -> None:

@@ -97,7 +97,7 @@ class RankingIndex:
     def __init__(self, catalogue: Catalogue, by_cosine: bool = False) -> None:
         if by_cosine:
             catalogue = catalogue._replace(scale=_unit_scale(catalogue.factors))
-        self.catalogue, self._by_cosine = catalogue, by_cosine
+        self.catalogue, self.by_cosine = catalogue, by_cosine
         self._norms = _scaled_norms(catalogue, slice(None))
         # Norms within 2% count as equal, which keeps those items in the order of their memory.
         steps = np.round(-32 * np.log2(np.clip(self._norms, 1e-100, 1e100))).astype(np.int16)
@@ -122,7 +122,7 @@ class RankingIndex:
     def update(self, catalogue: Catalogue, items: np.ndarray) -> None:
         """Follow a change to `items`, which include any appended ones, at a cost of their size."""
         old, new = len(self._order), len(catalogue.factors)
-        if self._by_cosine and (scale := self.catalogue.scale) is not None:
+        if self.by_cosine and (scale := self.catalogue.scale) is not None:
             scale = resized(scale, new) if new > old else scale
             scale[items] = _unit_scale(catalogue.factors[items])
             catalogue = catalogue._replace(scale=scale)

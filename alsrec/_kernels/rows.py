@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
 
@@ -18,6 +18,22 @@ else:
 _TASKS_PER_THREAD = 32
 _SMALLEST_TASK = 3e5  # multiply-adds
 _LONG_ROW = 200_000  # entries
+
+
+class RowSet(Protocol):
+    """The terms of an objective by user or by item, wherever they are held. `Terms` is one."""
+
+    @property
+    def counts(self) -> np.ndarray: ...
+    def totals(self, n_threads: int) -> np.ndarray: ...
+    def cover(self, column_weight: np.ndarray, n_threads: int) -> np.ndarray: ...
+    def solve(
+        self, problem: "RowProblem", solver: "Solver", unknowns: "Unknowns", n_threads: int
+    ) -> np.ndarray: ...
+
+
+#: The factors, biases and variances of the rows that are solved.
+Unknowns: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray | None]
 
 
 @dataclass(frozen=True)
@@ -36,6 +52,10 @@ class Terms:
     shift: float = 0.0
     scale: float = 1.0
 
+    @property
+    def counts(self) -> np.ndarray:
+        return self.indptr[1:] - self.indptr[:-1]
+
     def transpose(self, n_threads: int) -> Self:
         indptr, indices, confidence, targets = sparse.transpose(
             self.indptr, self.indices, self.n_columns, self.confidence, self.targets, n_threads
@@ -49,11 +69,19 @@ class Terms:
 
     def totals(self, n_threads: int) -> np.ndarray:
         """The sum of each row's weights."""
-        counts = np.diff(self.indptr)
         if self.confidence is None:
-            return (self.shift + self.scale) * counts
+            return (self.shift + self.scale) * self.counts
         sums = sparse.sum_rows(self.indptr, self.confidence, n_threads)
-        return self.shift * counts + self.scale * sums
+        return self.shift * self.counts + self.scale * sums
+
+    def solve(
+        self, problem: "RowProblem", solver: "Solver", unknowns: Unknowns, n_threads: int
+    ) -> np.ndarray:
+        """Update `unknowns` in place, and return the total (misfit, penalty)."""
+        factors, bias, variances = unknowns
+        fitted_bias = None if problem.fixed_bias is None else bias
+        losses = solve_rows(self, problem, solver, factors, fitted_bias, variances, n_threads)
+        return np.array([losses[:, 0].sum(), losses[:, 1].sum()])
 
 
 @dataclass(frozen=True)

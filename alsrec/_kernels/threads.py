@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator
+from contextlib import ContextDecorator
 from functools import cache
 from typing import Any
 
@@ -47,8 +48,8 @@ def batches(n_rows: int, work_per_row: float, n_threads: int, step: int = 1) -> 
         yield slice(start, min(start + size, n_rows))
 
 
-class _SerialBlas:
-    """A re-entrant context that holds BLAS to one thread.
+class _SerialBlas(ContextDecorator):
+    """A re-entrant context, or decorator, that holds BLAS to one thread.
 
     The setting belongs to the whole process, so the first caller in makes it and the last one out
     restores it.

@@ -1,16 +1,16 @@
 """Pairwise ranking from clicks, plays and purchases."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
-from alsrec._als.side import USERS, Rows, Side
-from alsrec._data.entries import Entries
+from alsrec._core import Dataset, FactorModel, FactorPredictor, Query, Rows, Settings
+from alsrec._core.state import require, saved
+from alsrec._data.entries import ITEMS, USERS, Entries
 from alsrec._data.parameters import check_number
 from alsrec._kernels import bpr, dense
-from alsrec._models.base import FactorModel
-from alsrec._models.plain import refuse_features, refuse_weights, side_of
 
 _FIRST_RATE = 0.2
 _DIVERGED = 1.5  # A mean loss. Guessing costs ln 2.
@@ -20,6 +20,59 @@ _FOLD_IN_RATE = 3.0
 _ITEM_PENALTY = 5.0
 
 
+@dataclass
+class BPRRows(Rows):
+    n_entries: np.ndarray = saved("n_entries", "n")
+
+    def have_entries(self) -> np.ndarray:
+        return self.n_entries > 0
+
+
+@dataclass(eq=False, kw_only=True)
+class BPRPredictor(FactorPredictor):
+    rows: tuple[BPRRows, BPRRows] = saved("rows")
+    reg: float = saved("reg")
+    #: Of the fit.
+    n_entries: int = saved("n_entries")
+
+    def fold_in(self, side: int, query: Query, n_threads: int) -> BPRRows:
+        entries, users = query.history, self.rows[USERS]
+        if side == USERS:
+            return _solve_users(entries, self.rows[ITEMS], self.reg, n_threads)
+        counts = entries.counts
+        shares = np.column_stack([counts, (len(users) - counts) / self.n_items])
+        shares /= (counts + shares[:, 1] * self.n_entries / len(users))[:, None]
+        # A user draws an unseen item once for each entry.
+        fixed = users.factors, users.bias, users.n_entries
+        problem = 64 + counts // 2, shares, fixed
+        return _solve(entries, problem, _ITEM_PENALTY * self.reg, n_threads)
+
+    def contributions(self, history: Entries, item: int, n_threads: int) -> np.ndarray:
+        """Near its optimum the user's loss is a least-squares problem, whose answer is a sum."""
+        (factors, bias, _), seen = self.catalogue(), history.indices
+        assert bias is not None
+        unseen = np.delete(np.arange(len(bias)), seen)
+        unseen = unseen[:: len(unseen) * max(len(seen), 256) // 2**22 + 1]
+        user = self.fold_in(USERS, Query(history), n_threads).factors[0].astype(float)
+        liked, other = factors[seen].astype(float), factors[unseen].astype(float)
+
+        def leads(direction: np.ndarray) -> np.ndarray:
+            return np.subtract.outer(liked @ direction, other @ direction)
+
+        errors = expit(-leads(user) - np.subtract.outer(bias[seen], bias[unseen]))
+        weights = errors * (1 - errors)
+        cross = liked.T @ weights @ other
+        hessian = (liked.T * weights.sum(1)) @ liked + (other.T * weights.sum(0)) @ other
+        hessian += self.reg * weights.size * np.eye(len(user)) - cross - cross.T
+        influence = leads(np.linalg.lstsq(hessian, factors[item])[0])
+        return np.sum((weights * leads(user) + errors) * influence, axis=1)
+
+    def check(self) -> None:
+        require(all((rows.n_entries >= 0).all() for rows in self.rows), "a count is negative")
+        super().check()
+
+
+@dataclass(eq=False, repr=False)
 class BPR(FactorModel):
     """Rank each user's seen items above the unseen ones (Rendle et al. 2009).
 
@@ -68,113 +121,72 @@ class BPR(FactorModel):
     (100, 5)
     """
 
-    _takes_ratings = False
+    predictor_class = BPRPredictor
+    takes_weights = False
 
-    def __init__(
-        self,
-        n_components: int = 128,
-        *,
-        learning_rate: float | str = "auto",
-        reg: float = 0.01,
-        max_iter: int = 200,
-        n_threads: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.n_components = n_components
-        self.learning_rate = learning_rate
-        self.reg = reg
-        self.max_iter = max_iter
-        self.n_threads = n_threads
-        self.random_state = random_state
+    n_components: int = 128
+    _: KW_ONLY
+    learning_rate: float | str = "auto"
+    reg: float = 0.01
+    max_iter: int = 200
+    random_state: Any = None
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
+    def check_parameters(self) -> None:
+        super().check_parameters()
         check_number("learning_rate", self.learning_rate, 0, above=True, auto=True)
         check_number("reg", self.reg, 0)
         check_number("max_iter", self.max_iter, 1, whole=True)
 
-    def _learn(self, entries: Entries, features: Any, start: Any) -> tuple[Side, Side]:
-        refuse_features(self, features)
-        refuse_weights(self, entries)
-        self.reg_, self.n_entries_ = float(self.reg), len(entries.indices)
-        automatic = self.learning_rate == "auto"
-        rate = _FIRST_RATE / max(self.reg_, 1) if automatic else float(self.learning_rate)
-        while (learned := self._descend(entries, rate)) is None:
+    def learn(self, data: Dataset, settings: Settings, start: None = None) -> BPRPredictor:
+        entries, reg = data.entries, float(settings.reg)
+        automatic = settings.learning_rate == "auto"
+        rate = _FIRST_RATE / max(reg, 1) if automatic else float(settings.learning_rate)
+        while (learned := _descend(entries, settings, rate)) is None:
             if not automatic:
                 raise ValueError(
-                    f"BPR diverged: learning_rate={self.learning_rate} is too high for this data "
-                    f'and reg={self.reg}. Lower it, or use "auto".'
+                    f"BPR diverged: learning_rate={settings.learning_rate} is too high for this "
+                    f'data and reg={settings.reg}. Lower it, or use "auto".'
                 )
             rate /= 2
-        self.learning_rate_, (factors, bias) = rate, learned
-        seen = np.bincount(entries.indices, minlength=entries.n_columns) > 0
-        items = Rows(factors, bias, seen.astype(bias.dtype))
-        return side_of(self._solve(USERS, entries, items)), side_of(items)
+        factors, bias, losses = learned
+        items = BPRRows(factors, bias, data.counts(ITEMS).astype(data.dtype))
+        users = _solve_users(entries, items, reg, settings.n_threads)
+        size = len(entries.values)
+        attributes: dict[str, Any] = {"reg_": reg, "learning_rate_": rate, "n_entries_": size}
+        attributes |= {"loss_curve_": losses, "n_iter_": len(losses)}
+        return BPRPredictor(rows=(users, items), reg=reg, n_entries=size, attributes=attributes)
 
-    def _descend(self, entries: Entries, first_rate: float) -> tuple[np.ndarray, ...] | None:
-        """Run the epochs, and return the items' factors and biases, or None on divergence."""
-        k, dtype, n_threads = self.n_components, entries.values.dtype, self._n_threads
-        random = self._generator()
-        users, items = (dense.aligned(n, k, dtype) for n in entries.shape)
-        for factors in (users, items):
-            dense.fill_at_random(factors[:, :k], random, 0.3 / np.sqrt(k))
-        bias, triples = np.zeros(len(items), dtype), np.empty((self.n_entries_, 3), np.int32)
-        losses = []
-        for epoch in range(self.max_iter):
-            rate = first_rate * (1 - epoch / self.max_iter)
-            rounds = bpr.draw_epoch(
-                entries.indptr, entries.indices, len(items), random, triples, n_threads
-            )
-            loss = bpr.descend(triples, rounds, users, items, bias, rate, self.reg_, n_threads)
-            if not loss < _DIVERGED or rate * self.reg_ >= 1:
-                return None
-            losses.append(loss)
-        self.loss_curve_, self.n_iter_ = np.array(losses), len(losses)
-        return np.ascontiguousarray(items[:, :k]), bias
 
-    def _fold_in(self, side: int, entries: Entries, means: np.ndarray | None = None) -> Rows:
-        refuse_weights(self, entries)
-        return self._solve(side, entries, self._sides[1 - side].rows)
-
-    def _solve(self, side: int, entries: Entries, fixed: Rows) -> Rows:
-        """A user's weight is the number of entries, which is how often that user draws an item."""
-        counts, n_fixed = entries.counts, len(fixed)
-        if side == USERS:
-            rankable = (counts > 0) & (counts < n_fixed)
-            n_steps, shares = (32 + counts // 2) * rankable, np.ones((len(counts), 2))
-            weight, draws, reg = counts, None, self.reg_
-        else:
-            n_steps = 64 + counts // 2
-            shares = np.column_stack([counts, (n_fixed - counts) / self.n_features_in_])
-            shares /= (counts + shares[:, 1] * self.n_entries_ / n_fixed)[:, None]
-            weight, draws, reg = counts > 0, fixed.weight, _ITEM_PENALTY * self.reg_
-        factors, bias = bpr.fold_in(
-            entries.indptr,
-            entries.indices,
-            n_steps,
-            shares,
-            (fixed.factors, fixed.bias, draws),
-            _FOLD_IN_RATE,
-            reg,
-            self._n_threads,
+def _descend(
+    entries: Entries, settings: Settings, first_rate: float
+) -> tuple[np.ndarray, ...] | None:
+    """The items' factors and biases and each epoch's loss, or None on divergence."""
+    k, dtype, n_threads = settings.n_components, entries.values.dtype, settings.n_threads
+    random = np.random.default_rng(settings.seed)
+    users, items = (dense.aligned(n, k, dtype) for n in entries.shape)
+    for factors in (users, items):
+        dense.fill_at_random(factors[:, :k], random, 0.3 / np.sqrt(k))
+    bias, triples = np.zeros(len(items), dtype), np.empty((len(entries.values), 3), np.int32)
+    losses = []
+    for epoch in range(settings.max_iter):
+        rate = first_rate * (1 - epoch / settings.max_iter)
+        rounds = bpr.draw_epoch(
+            entries.indptr, entries.indices, len(items), random, triples, n_threads
         )
-        return Rows(factors, bias, weight.astype(bias.dtype))
+        loss = bpr.descend(triples, rounds, users, items, bias, rate, settings.reg, n_threads)
+        if not loss < _DIVERGED or rate * settings.reg >= 1:
+            return None
+        losses.append(loss)
+    return np.ascontiguousarray(items[:, :k]), bias, np.array(losses)
 
-    def _contributions(self, entries: Entries, item: int) -> np.ndarray:
-        """Near its optimum the user's loss is a least-squares problem, whose answer is a sum."""
-        factors, bias, seen = self.item_factors_, self.item_bias_, entries.indices
-        unseen = np.delete(np.arange(len(bias)), seen)
-        unseen = unseen[:: len(unseen) * max(len(seen), 256) // 2**22 + 1]
-        user = self._fold_in(USERS, entries).factors[0].astype(float)
-        liked, other = factors[seen].astype(float), factors[unseen].astype(float)
 
-        def leads(direction: np.ndarray) -> np.ndarray:
-            return np.subtract.outer(liked @ direction, other @ direction)
+def _solve_users(entries: Entries, items: BPRRows, reg: float, n_threads: int) -> BPRRows:
+    counts = entries.counts
+    n_steps = (32 + counts // 2) * ((counts > 0) & (counts < len(items)))
+    shares, fixed = np.ones((len(counts), 2)), (items.factors, items.bias, None)
+    return _solve(entries, (n_steps, shares, fixed), reg, n_threads)
 
-        errors = expit(-leads(user) - np.subtract.outer(bias[seen], bias[unseen]))
-        weights = errors * (1 - errors)
-        cross = liked.T @ weights @ other
-        hessian = (liked.T * weights.sum(1)) @ liked + (other.T * weights.sum(0)) @ other
-        hessian += self.reg_ * weights.size * np.eye(len(user)) - cross - cross.T
-        reach = leads(np.linalg.lstsq(hessian, factors[item])[0])
-        return np.sum((weights * leads(user) + errors) * reach, axis=1)
+
+def _solve(entries: Entries, problem: tuple[Any, Any, Any], reg: float, n_threads: int) -> BPRRows:
+    solved = bpr.fold_in(entries.indptr, entries.indices, *problem, _FOLD_IN_RATE, reg, n_threads)
+    return BPRRows(*solved, entries.counts.astype(entries.values.dtype))

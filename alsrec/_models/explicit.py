@@ -1,26 +1,38 @@
 """ALS for ratings."""
 
-from collections.abc import Callable
-from functools import partial
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 
-from alsrec._als.alternation import Alternation, check_finite
-from alsrec._als.interactions import Interactions
+from alsrec._als.alternation import Penalty
+from alsrec._als.docstrings import with_shared_docs
+from alsrec._als.estimator import BaseALS
+from alsrec._als.fixed_penalty import FixedPenalty
+from alsrec._als.fold_in import ALSPredictor
+from alsrec._als.learned_penalty import LearnedPenalty
 from alsrec._als.objective import Objective
-from alsrec._als.variational import VariationalAlternation
+from alsrec._als.side import Sides, check_finite
+from alsrec._als.weighing import RatingWeights
+from alsrec._core import Dataset, Settings, saved
 from alsrec._data.entries import Entries
+from alsrec._data.feedback import Ratings
 from alsrec._data.parameters import check_missing_values, check_option
-from alsrec._kernels.rows import Terms
-from alsrec._models.als import ALSModel
-from alsrec._models.als_docs import with_shared_docs
+from alsrec._kernels.threads import serial_blas
 
 _CLICKS = 100  # So many ratings of one value are not ratings.
 
 
+@dataclass(eq=False, kw_only=True)
+class ExplicitPredictor(ALSPredictor):
+    predicts_ratings = True
+
+    weighing: RatingWeights = saved("weighing")
+
+
 @with_shared_docs
-class ExplicitALS(ALSModel):
+@dataclass(eq=False, repr=False)
+class ExplicitALS(BaseALS):
     """Predict ratings by alternating least squares.
 
     It minimises ``w (r - mu - b_u - b_i - x.y)^2`` over the observed ratings, plus each row's
@@ -66,54 +78,28 @@ class ExplicitALS(ALSModel):
     (100, 200)
     """
 
-    _takes_ratings = True
+    predictor_class = ExplicitPredictor
 
-    def __init__(
-        self,
-        n_components: int = 32,
-        *,
-        reg: float | str = "auto",
-        reg_scaling: str = "none",
-        fit_bias: bool = True,
-        missing_values: float | str = "auto",
-        solver: str = "auto",
-        max_iter: int = 50,
-        tol: float = 3e-4,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 3,
-        init: Any = "random",
-        warm_start: bool = False,
-        item_features: Any = None,
-        n_threads: int | None = None,
-        verbose: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.n_components = n_components
-        self.reg = reg
-        self.reg_scaling = reg_scaling
-        self.fit_bias = fit_bias
-        self.missing_values = missing_values
-        self.solver = solver
-        self.max_iter = max_iter
-        self.tol = tol
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.n_iter_no_change = n_iter_no_change
-        self.init = init
-        self.warm_start = warm_start
-        self.item_features = item_features
-        self.n_threads = n_threads
-        self.verbose = verbose
-        self.random_state = random_state
+    n_components: int = 32
+    _: KW_ONLY
+    reg_scaling: str = "none"
+    fit_bias: bool = True
+    missing_values: float | str = "auto"
+    max_iter: int = 50
+    tol: float = 3e-4
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
+    @property
+    def feedback(self) -> Ratings:
+        return Ratings(self.missing_values)
+
+    def check_parameters(self) -> None:
+        super().check_parameters()
         check_option("reg_scaling", self.reg_scaling, "none", "count", "weight")
         check_option("fit_bias", self.fit_bias, False, True)
         check_missing_values(self.missing_values)
 
-    def _begin(self, data: Interactions) -> tuple[Alternation, float]:
+    @serial_blas
+    def resolve(self, data: Dataset) -> Settings:
         n, weight, mean, squares, lowest, highest = np.array(data.summarize(_summary)).T
         if not weight.any():
             raise ValueError("Every weight is zero, so there is nothing to learn from.")
@@ -122,59 +108,39 @@ class ExplicitALS(ALSModel):
                 f"All {n.sum():,.0f} ratings are {lowest[0]:g}, so there is nothing to predict. "
                 "For clicks or purchases, use ImplicitALS."
             )
-        automatic = self.reg == "auto"
-        self.global_bias_ = float(np.average(mean, weights=weight)) if self.fit_bias else 0.0
-        self.rating_range_ = np.array([lowest.min(), highest.max()])
-        self.weight_scale_ = float(weight.sum() / n.sum()) if automatic else 1.0
-        self.reg_, self.noise_variance_ = 1.0 if automatic else float(self.reg), 0.0
-        self.reg_scaling_ = "none" if automatic else self.reg_scaling
-        self.fit_bias_ = bool(self.fit_bias)
-        check_finite(squares, data.dtype)
-        squares += weight * (mean - self.global_bias_) ** 2
-        scale = float(np.sqrt(squares.sum() / weight.sum())) or 1.0
-
-        arguments = (
-            data.weigh(self._weigher(), self._n_threads),
-            self._objective(),
-            self.n_components,
-            data.dtype,
-            self.solver_ == "cg",
-            self._n_threads,
+        global_bias = float(np.average(mean, weights=weight)) if self.fit_bias else 0.0
+        squares = check_finite(squares, data.dtype) + weight * (mean - global_bias) ** 2
+        settings, learned = super().resolve(data), self.reg == "auto"
+        if learned:
+            settings = settings.replace(reg=1, reg_scaling="none")
+        return settings.replace(
+            learn_penalty=learned,
+            global_bias=global_bias,
+            rating_range=np.array([lowest.min(), highest.max()]),
+            rating_deviation=float(np.sqrt(squares.sum() / weight.sum())) or 1.0,
+            weight_scale=float(weight.sum() / n.sum()) if learned else 1.0,
         )
-        size = 0.3 * np.sqrt(scale / np.sqrt(self.n_components))
-        if automatic:
-            return VariationalAlternation(*arguments, scale), size
-        return Alternation(*arguments), size
 
-    def _conclude(self, alternation: Alternation) -> None:
-        self.noise_variance_ = float(alternation.objective.noise)
-        if self.noise_variance_:
-            penalties = [prior.precision[1:] for prior in alternation.priors]
-            self.reg_ = float(np.exp(np.log(penalties).mean()))
+    def _weighing(self, settings: Settings) -> RatingWeights:
+        return RatingWeights(settings.weight_scale)
 
-    def _weigher(self) -> Callable[[Entries], Terms]:
-        return partial(_terms, weight_scale=self.weight_scale_)
-
-    def _objective(self) -> Objective:
+    def _objective(self, settings: Settings) -> Objective:
         return Objective(
-            reg=1.0 if self.noise_variance_ else self.reg_,
-            reg_scaling=self.reg_scaling_,
-            fit_bias=self.fit_bias_,
-            global_bias=self.global_bias_,
-            noise=self.noise_variance_,
+            float(settings.reg), settings.reg_scaling, bool(settings.fit_bias), settings.global_bias
         )
 
+    def _penalty(self, sides: Sides, objective: Objective, settings: Settings) -> Penalty:
+        if settings.learn_penalty:
+            return LearnedPenalty(sides, objective, settings.rating_deviation)
+        size = 0.3 * np.sqrt(settings.rating_deviation / np.sqrt(settings.n_components))
+        return FixedPenalty(sides, objective, size)
 
-def _terms(entries: Entries, weight_scale: float) -> Terms:
-    scale = 1.0 if entries.weights is None else 1 / weight_scale
-    return Terms(
-        entries.indptr,
-        entries.indices,
-        entries.n_columns,
-        confidence=entries.weights,
-        targets=entries.values,
-        scale=scale,
-    )
+    def _attributes(self, settings: Settings, predictor: ALSPredictor) -> dict[str, Any]:
+        learned = np.exp(np.log([prior.precision[1:] for prior in predictor.priors]).mean())
+        return settings.as_attributes("rating_range", "weight_scale", "reg_scaling") | {
+            "reg_": float(settings.reg * learned),
+            "noise_variance_": predictor.objective.noise,
+        }
 
 
 @np.errstate(over="ignore", invalid="ignore")  # The caller reports that.

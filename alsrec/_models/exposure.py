@@ -1,23 +1,55 @@
 """ALS that tells an item that was passed over from one that was never met."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
-from alsrec._als.exposure import HalfStep
-from alsrec._als.side import ITEMS, USERS, Rows, Side
-from alsrec._data.entries import Entries
+from alsrec._core import Dataset, FactorModel, FactorPredictor, Query, Rows, Settings, saved
+from alsrec._data.entries import ITEMS, USERS, Entries
 from alsrec._data.parameters import check_number, check_option
 from alsrec._kernels.threads import serial_blas
-from alsrec._models.base import FactorModel
-from alsrec._models.plain import refuse_features, refuse_weights, side_of
-
-_SUREST = 1e-6  # No exposure comes closer to 0 or 1.
-_FOLD_IN_STEPS = 50
-_FOLD_IN_TOLERANCE = 1e-3
+from alsrec._models.exposure_em import LEAST_CHANCE, ExposureObjective, HalfStep
 
 
+@dataclass
+class ExposureRows(Rows):
+    #: Only items have one.
+    exposure: np.ndarray | None = saved("exposure", "n", default=None)
+
+    @classmethod
+    def of(cls, factors: np.ndarray, exposure: np.ndarray | None, by_click: bool) -> "ExposureRows":
+        if exposure is not None and by_click:
+            factors = factors * exposure[:, None]
+        return cls(factors, np.zeros(len(factors), factors.dtype), exposure)
+
+
+@dataclass(eq=False, kw_only=True)
+class ExposurePredictor(FactorPredictor):
+    rows: tuple[ExposureRows, ExposureRows] = saved("rows")
+    objective: ExposureObjective = saved("objective")
+    #: Whether the items' factors have been multiplied by their exposure.
+    by_click: bool = saved("by_click")
+
+    @serial_blas
+    def fold_in(self, side: int, query: Query, n_threads: int) -> ExposureRows:
+        step = self._half_step(side, n_threads)
+        return ExposureRows.of(*step.settle(query.history), self.by_click)
+
+    @serial_blas
+    def contributions(self, history: Entries, item: int, n_threads: int) -> np.ndarray:
+        """The M-step gives ``A x = the sum of the seen items' factors``, so x is a sum too."""
+        step = self._half_step(USERS, n_threads)
+        return step.contributions(history, self.rows[ITEMS].factors[item])
+
+    def _half_step(self, side: int, n_threads: int) -> HalfStep:
+        factors, exposure = self.rows[1 - side].factors, self.rows[1 - side].exposure
+        if exposure is not None and self.by_click:
+            factors = factors / exposure[:, None]
+        return HalfStep(self.objective, side, factors, exposure, n_threads)
+
+
+@dataclass(eq=False, repr=False)
 class ExposureALS(FactorModel):
     """Learn relevance and exposure together, with no propensities (ExpoMF, Liang et al. 2016).
 
@@ -78,148 +110,70 @@ class ExposureALS(FactorModel):
     (300,)
     """
 
-    _takes_ratings = False
+    predictor_class = ExposurePredictor
+    takes_weights = False
 
-    def __init__(
-        self,
-        n_components: int = 64,
-        *,
-        reg: float | str = "auto",
-        precision: float = 1.0,
-        prior_exposure: float = 0.1,
-        prior_strength: float | str = "auto",
-        rank_by: str = "relevance",
-        max_iter: int = 20,
-        tol: float = 1e-3,
-        n_threads: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.n_components = n_components
-        self.reg = reg
-        self.precision = precision
-        self.prior_exposure = prior_exposure
-        self.prior_strength = prior_strength
-        self.rank_by = rank_by
-        self.max_iter = max_iter
-        self.tol = tol
-        self.n_threads = n_threads
-        self.random_state = random_state
+    n_components: int = 64
+    _: KW_ONLY
+    reg: float | str = "auto"
+    precision: float = 1.0
+    prior_exposure: float = 0.1
+    prior_strength: float | str = "auto"
+    rank_by: str = "relevance"
+    max_iter: int = 20
+    tol: float = 1e-3
+    random_state: Any = None
 
     @property
     def exposure_(self) -> np.ndarray:
         """Array of shape (n_items,)."""
-        check_is_fitted(self)
-        return np.array(self._sides[ITEMS].rows.level)
+        return self.predictor_.rows[ITEMS].exposure.copy()
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
+    def check_parameters(self) -> None:
+        super().check_parameters()
         check_number("reg", self.reg, 1e-6, 1e12, auto=True)
         check_number("precision", self.precision, 1e-6, 1e6)
-        check_number("prior_exposure", self.prior_exposure, _SUREST, 1 - _SUREST)
+        check_number("prior_exposure", self.prior_exposure, LEAST_CHANCE, 1 - LEAST_CHANCE)
         check_number("prior_strength", self.prior_strength, 0, 1e15, auto=True)
         check_option("rank_by", self.rank_by, "relevance", "click")
         check_number("max_iter", self.max_iter, 1, whole=True)
         check_number("tol", self.tol, 0)
 
-    def _learn(self, entries: Entries, features: Any, start: Any) -> tuple[Side, Side]:
-        refuse_features(self, features)
-        refuse_weights(self, entries)
-        self._resolve(entries)
-        by_item, dtype = entries.transpose(self._n_threads), entries.values.dtype
-        users = np.zeros((entries.shape[0], self.n_components), dtype)
-        items = self._generator().standard_normal((entries.n_columns, self.n_components), dtype)
+    def resolve(self, data: Dataset) -> Settings:
+        # About the largest singular value of as many random clicks. The penalty shrinks each one.
+        noise = np.sqrt(len(data.entries.values) / np.array(data.shape)).sum()
+        strength = data.shape[USERS] if self.prior_strength == "auto" else self.prior_strength
+        reg = 0.3 * self.precision * noise if self.reg == "auto" else self.reg
+        return super().resolve(data).replace(reg=reg, prior_strength=strength)
+
+    @serial_blas  # The tiles have the threads.
+    def learn(self, data: Dataset, settings: Settings, start: None = None) -> ExposurePredictor:
+        names = "reg", "precision", "prior_exposure", "prior_strength"
+        objective = ExposureObjective(*(float(getattr(settings, name)) for name in names))
+        entries, k, n_threads = data.entries, settings.n_components, settings.n_threads
+        by_item, users = entries.transpose(n_threads), np.zeros((data.shape[USERS], k), data.dtype)
+        random = np.random.default_rng(settings.seed)
+        items = random.standard_normal((data.shape[ITEMS], k), data.dtype)
         items *= 0.01 * np.sqrt(by_item.counts / by_item.counts.mean())[:, None]
-        exposure = self._exposure(by_item, 0)
+        exposure, enough = objective.exposure(by_item, 0), settings.tol * len(entries.values)
         losses: list[float] = []
-        enough = self.tol * len(entries.indices)
-        while len(losses) < self.max_iter:
-            step = self._half_step(USERS, items, exposure)
+        while len(losses) < settings.max_iter:
+            step = HalfStep(objective, USERS, items, exposure, n_threads)
             pull = step.expect(entries, users @ step.axes, None).pull
             users = step.maximise(entries, pull, None) @ step.axes.T
-            step = self._half_step(ITEMS, users, None)
+            step = HalfStep(objective, ITEMS, users, None, n_threads)
             sums = step.expect(by_item, items @ step.axes, exposure)
-            losses.append(self._loss(entries, users, items, exposure) - sums.evidence.sum())
+            losses.append(objective.loss(entries, users, items, exposure) - sums.evidence.sum())
             items = step.maximise(by_item, sums.pull, exposure) @ step.axes.T
-            exposure = self._exposure(by_item, sums.met)
+            exposure = objective.exposure(by_item, sums.met)
             if enough and len(losses) > 1 and losses[-2] - losses[-1] < enough:
                 break
-        self.loss_curve_, self.n_iter_ = np.array(losses), len(losses)
-        fixed = self._rows(by_item, items, exposure)
-        return side_of(self._solve(USERS, entries, fixed)), side_of(fixed)
-
-    def _resolve(self, entries: Entries) -> None:
-        self.precision_, self.rank_by_ = float(self.precision), self.rank_by
-        self.prior_exposure_, strength = float(self.prior_exposure), self.prior_strength
-        self.prior_strength_ = float(entries.shape[USERS] if strength == "auto" else strength)
-        # About the largest singular value of as many random clicks. The penalty shrinks each one.
-        noise = np.sqrt(len(entries.indices) / np.array(entries.shape)).sum()
-        self.reg_ = float(0.3 * self.precision_ * noise if self.reg == "auto" else self.reg)
-
-    def _half_step(self, side: int, fixed: np.ndarray, exposure: np.ndarray | None) -> HalfStep:
-        return HalfStep(side, fixed, exposure, self.precision_, self.reg_, self._n_threads)
-
-    def _exposure(self, by_item: Entries, met: np.ndarray | float) -> np.ndarray:
-        """The posterior mode, if each item was met by its users and by `met` others."""
-        exposed = by_item.counts + met + self.prior_strength_ * self.prior_exposure_
-        share = exposed / (by_item.n_columns + self.prior_strength_)
-        return share.clip(_SUREST, 1 - _SUREST).astype(by_item.values.dtype)
-
-    def _loss(
-        self, entries: Entries, users: np.ndarray, items: np.ndarray, exposure: np.ndarray
-    ) -> float:
-        """The loss if no empty cell could have been met."""
-        rows, columns, misfit = entries.row_numbers(), entries.indices, 0.0
-        for start in range(0, len(rows), 4096):
-            part = slice(start, start + 4096)
-            scores = np.vecdot(users[rows[part]], items[columns[part]])
-            misfit += np.square(1 - scores).sum(dtype=float)
-        squares = np.square(users).sum(dtype=float) + np.square(items).sum(dtype=float)
-        imagined = self.prior_strength_ * self.prior_exposure_
-        met = np.bincount(columns, minlength=len(items)) + imagined
-        missed, chance = len(users) + self.prior_strength_ - met, exposure.astype(float)
-        chances = met @ np.log(chance) + missed @ np.log1p(-chance)
-        return (self.precision_ * misfit + self.reg_ * squares) / 2 - chances
-
-    def _rows(self, entries: Entries, factors: np.ndarray, exposure: np.ndarray | None) -> Rows:
-        if exposure is not None and self.rank_by_ == "click":
-            factors = factors * exposure[:, None]
-        weight = (entries.counts > 0).astype(factors.dtype)
-        return Rows(factors, np.zeros_like(weight), weight, level=exposure)
-
-    def _against(self, side: int, fixed: Rows) -> HalfStep:
-        factors = fixed.factors
-        if fixed.level is not None and self.rank_by_ == "click":
-            factors = factors / fixed.level[:, None]
-        return self._half_step(side, factors, fixed.level)
-
-    def _fold_in(self, side: int, entries: Entries, means: np.ndarray | None = None) -> Rows:
-        refuse_weights(self, entries)
-        with serial_blas:
-            return self._solve(side, entries, self._sides[1 - side].rows)
-
-    def _solve(self, side: int, entries: Entries, fixed: Rows) -> Rows:
-        """Run EM from zero on each row, until that row settles."""
-        step = self._against(side, fixed)
-        factors = np.zeros((entries.shape[0], len(step.axes)), step.axes.dtype)
-        exposure = self._exposure(entries, 0) if side == ITEMS else None
-        moving, part = np.arange(len(factors)), entries
-        for _ in range(_FOLD_IN_STEPS):
-            before, level = factors[moving], None if exposure is None else exposure[moving]
-            sums = step.expect(part, before, level)
-            factors[moving] = after = step.maximise(part, sums.pull, level)
-            change = np.linalg.norm(after - before, axis=1)
-            unsettled = change > _FOLD_IN_TOLERANCE * np.linalg.norm(after, axis=1)
-            if exposure is not None:
-                exposure[moving] = self._exposure(part, sums.met)
-                unsettled |= np.abs(exposure[moving] / level - 1) > _FOLD_IN_TOLERANCE
-            if not unsettled.any():
-                break
-            moving, part = moving[unsettled], part.take(unsettled)
-        return self._rows(entries, factors @ step.axes.T, exposure)
-
-    def _contributions(self, entries: Entries, item: int) -> np.ndarray:
-        """The M-step gives ``A x = the sum of the seen items' factors``, so x is a sum too."""
-        user = self._fold_in(USERS, entries).factors[0]
-        items = self._sides[ITEMS].rows
-        with serial_blas:
-            return self._against(USERS, items).contributions(entries, user, items.factors[item])
+        users, _ = HalfStep(objective, USERS, items, exposure, n_threads).settle(entries)
+        by_click = settings.rank_by == "click"
+        curve = {"loss_curve_": np.array(losses), "n_iter_": len(losses)}
+        return ExposurePredictor(
+            rows=(ExposureRows.of(users, None, False), ExposureRows.of(items, exposure, by_click)),
+            objective=objective,
+            by_click=by_click,
+            attributes=settings.as_attributes(*names, "rank_by") | curve,
+        )

@@ -1,25 +1,32 @@
 """ALS for clicks, plays and purchases."""
 
-from collections.abc import Callable
-from functools import partial
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 
-from alsrec._als.alternation import Alternation
-from alsrec._als.interactions import Interactions
+from alsrec._als.alternation import Penalty
+from alsrec._als.docstrings import with_shared_docs
+from alsrec._als.estimator import BaseALS
+from alsrec._als.fixed_penalty import FixedPenalty
+from alsrec._als.fold_in import ALSPredictor
 from alsrec._als.objective import Objective
-from alsrec._data.entries import Entries
+from alsrec._als.side import Sides
+from alsrec._als.weighing import Confidence
+from alsrec._core import Dataset, Settings, saved
+from alsrec._data.feedback import Counts
 from alsrec._data.parameters import check_number, check_option
-from alsrec._kernels.rows import Terms
-from alsrec._models.als import ALSModel
-from alsrec._models.als_docs import with_shared_docs
-from alsrec._models.confidence import confidence_terms
-from alsrec._models.implicit_defaults import Census, default_alpha, default_reg
+from alsrec._models.implicit_defaults import MatrixSummary, default_alpha, default_reg
+
+
+@dataclass(eq=False, kw_only=True)
+class ImplicitPredictor(ALSPredictor):
+    weighing: Confidence = saved("weighing")
 
 
 @with_shared_docs
-class ImplicitALS(ALSModel):
+@dataclass(eq=False, repr=False)
+class ImplicitALS(BaseALS):
     """Rank items from implicit feedback by alternating least squares (Hu et al. 2008).
 
     It minimises ``c (p - x.y)^2`` over all cells, plus each row's lambda times its squared factors.
@@ -69,57 +76,26 @@ class ImplicitALS(ALSModel):
     (2, 5)
     """
 
-    _takes_ratings = False
+    predictor_class = ImplicitPredictor
 
-    def __init__(
-        self,
-        n_components: int = 128,
-        *,
-        reg: float | str = "auto",
-        reg_scaling: str = "auto",
-        alpha: float | str = "auto",
-        confidence: str = "log",
-        epsilon: float | str = "auto",
-        unobserved_weight: float = 1.0,
-        popularity_exponent: float = 0.0,
-        allow_negative: bool = False,
-        solver: str = "auto",
-        max_iter: int = 30,
-        tol: float = 2e-3,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 3,
-        init: Any = "random",
-        warm_start: bool = False,
-        item_features: Any = None,
-        n_threads: int | None = None,
-        verbose: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.n_components = n_components
-        self.reg = reg
-        self.reg_scaling = reg_scaling
-        self.alpha = alpha
-        self.confidence = confidence
-        self.epsilon = epsilon
-        self.unobserved_weight = unobserved_weight
-        self.popularity_exponent = popularity_exponent
-        self.allow_negative = allow_negative
-        self.solver = solver
-        self.max_iter = max_iter
-        self.tol = tol
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.n_iter_no_change = n_iter_no_change
-        self.init = init
-        self.warm_start = warm_start
-        self.item_features = item_features
-        self.n_threads = n_threads
-        self.verbose = verbose
-        self.random_state = random_state
+    n_components: int = 128
+    _: KW_ONLY
+    reg_scaling: str = "auto"
+    alpha: float | str = "auto"
+    confidence: str = "log"
+    epsilon: float | str = "auto"
+    unobserved_weight: float = 1.0
+    popularity_exponent: float = 0.0
+    allow_negative: bool = False
+    max_iter: int = 30
+    tol: float = 2e-3
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
+    @property
+    def feedback(self) -> Counts:
+        return Counts(self.allow_negative)
+
+    def check_parameters(self) -> None:
+        super().check_parameters()
         check_option("reg_scaling", self.reg_scaling, "auto", "none", "count", "weight")
         check_number("alpha", self.alpha, 0, auto=True)
         check_option("confidence", self.confidence, "log", "linear")
@@ -128,53 +104,35 @@ class ImplicitALS(ALSModel):
         check_number("popularity_exponent", self.popularity_exponent, 0)
         check_option("allow_negative", self.allow_negative, False, True)
 
-    def _begin(self, data: Interactions) -> tuple[Alternation, float]:
-        self.confidence_ = self.confidence
-        self.unobserved_weight_ = float(self.unobserved_weight)
-        self.popularity_exponent_ = float(self.popularity_exponent)
-        if self.epsilon != "auto":
-            self.epsilon_ = float(self.epsilon)
-        else:
-            self.epsilon_ = data.median() / (np.e - 1) if self.confidence == "log" else 1.0
-        self.reg_scaling_ = self.reg_scaling
-        if self.reg_scaling == "auto":
-            self.reg_scaling_ = "weight" if self.reg == "auto" else "none"
+    def resolve(self, data: Dataset) -> Settings:
+        epsilon, reg_scaling, alpha, reg = self.epsilon, self.reg_scaling, self.alpha, self.reg
+        if epsilon == "auto":
+            epsilon = data.median() / (np.e - 1) if self.confidence == "log" else 1.0
+        if reg_scaling == "auto":
+            reg_scaling = "weight" if reg == "auto" else "none"
+        settings = super().resolve(data).replace(epsilon=float(epsilon), reg_scaling=reg_scaling)
+        if "auto" in (alpha, reg):
+            summary = MatrixSummary.of(data, self._weighing(settings.replace(alpha=1)))
+            objective = self._objective(settings.replace(reg=0))
+            if alpha == "auto":
+                alpha = default_alpha(summary, objective)
+            if reg == "auto":
+                reg = default_reg(summary, objective, float(alpha))
+        return settings.replace(alpha=float(alpha), reg=float(reg))
 
-        given = self.alpha, self.reg
-        self.alpha_, self.reg_ = (0.0 if value == "auto" else float(value) for value in given)
-        if "auto" in given:
-            self._choose_defaults(data)
-        by_user, by_item = data.weigh(self._weigher(), self._n_threads)
-        self.largest_count_ = int(by_item.counts.max())
-        alternation = Alternation(
-            (by_user, by_item),
-            self._objective(),
-            self.n_components,
-            data.dtype,
-            self.solver_ == "cg",
-            self._n_threads,
-        )
-        return alternation, 0.3 * self.n_components**-0.5
+    def _weighing(self, settings: Settings) -> Confidence:
+        return Confidence(settings.confidence, settings.alpha, settings.epsilon)
 
-    def _choose_defaults(self, data: Interactions) -> None:
-        unit = partial(confidence_terms, form=self.confidence_, alpha=1, epsilon=self.epsilon_)
-        census = Census.of(data, unit)
-        self.largest_count_ = int(census.item_counts.max())
-        if self.alpha == "auto":
-            self.alpha_ = default_alpha(census, self._objective())
-        if self.reg == "auto":
-            self.reg_ = default_reg(census, self._objective(), self.alpha_)
-
-    def _weigher(self) -> Callable[[Entries], Terms]:
-        return partial(
-            confidence_terms, form=self.confidence_, alpha=self.alpha_, epsilon=self.epsilon_
-        )
-
-    def _objective(self) -> Objective:
+    def _objective(self, settings: Settings) -> Objective:
         return Objective(
-            reg=self.reg_,
-            reg_scaling=self.reg_scaling_,
-            background=self.unobserved_weight_,
-            popularity_exponent=self.popularity_exponent_,
-            largest_count=self.largest_count_,
+            settings.reg,
+            settings.reg_scaling,
+            unobserved_weight=float(settings.unobserved_weight),
+            popularity_exponent=float(settings.popularity_exponent),
         )
+
+    def _penalty(self, sides: Sides, objective: Objective, settings: Settings) -> Penalty:
+        return FixedPenalty(sides, objective, 0.3 * settings.n_components**-0.5)
+
+    def _attributes(self, settings: Settings, predictor: ALSPredictor) -> dict[str, Any]:
+        return settings.as_attributes("reg", "reg_scaling", "alpha", "epsilon")

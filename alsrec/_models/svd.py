@@ -1,6 +1,6 @@
 """The truncated SVD of ratings whose gaps are filled with a mean."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,14 +8,81 @@ from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator, aslinearoperator, svds
 from sklearn.utils.extmath import svd_flip
 
-from alsrec._als.side import ITEMS, USERS, Prior, Rows, Side
-from alsrec._data.entries import Entries
+from alsrec._core import Dataset, FactorModel, FactorPredictor, Query, Rows, Settings, saved
+from alsrec._data.entries import ITEMS, USERS, Entries
+from alsrec._data.feedback import Ratings
 from alsrec._data.parameters import check_missing_values, check_option
 from alsrec._kernels.threads import serial_blas
-from alsrec._models.base import FactorModel
-from alsrec._models.plain import refuse_features, side_of
 
 
+@dataclass
+class SVDRows(Rows):
+    mean_rating: np.ndarray = saved("mean_rating", "n")
+
+    @classmethod
+    def of(cls, factors: np.ndarray, means: np.ndarray) -> "SVDRows":
+        return cls(np.ascontiguousarray(factors, means.dtype), np.zeros_like(means), means)
+
+
+@dataclass(frozen=True)
+class Fill:
+    """What goes in the gaps: a number for the row plus a number for the column. One is 0."""
+
+    by: str = saved("by")
+    global_mean: float = saved("global_mean")
+
+    def means(self, entries: Entries) -> np.ndarray:
+        """Each row's mean rating, or the global mean where that is to fill its gaps."""
+        rows, n_rows = entries.row_numbers(), entries.shape[0]
+        weights = np.ones(len(rows)) if entries.weights is None else entries.weights.astype(float)
+        sums, totals = (np.bincount(rows, w, n_rows) for w in (weights * entries.values, weights))
+        own = (totals > 0) & (self.by != "global")
+        means = np.divide(sums, totals, out=np.full(n_rows, self.global_mean), where=own)
+        return means.astype(entries.values.dtype)
+
+    def parts(self, side: int, own: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The numbers for rows of `side` and for their columns, from the means of each."""
+        if side == (ITEMS if self.by == "item" else USERS):
+            return own.astype(float), np.zeros(len(other))
+        return np.zeros(len(own)), other.astype(float)
+
+
+@dataclass(eq=False, kw_only=True)
+class SVDPredictor(FactorPredictor):
+    predicts_ratings = True
+
+    rows: tuple[SVDRows, SVDRows] = saved("rows")
+    grams: tuple[np.ndarray, np.ndarray] = saved("grams", "k k", np.float64)
+    fill: Fill = saved("fill")
+    #: For each side, the factors of a row of ones, and of a row that holds its columns' fills.
+    of_ones: tuple[np.ndarray, np.ndarray] = saved("of_ones", "k", np.float64)
+    of_fills: tuple[np.ndarray, np.ndarray] = saved("of_fills", "k", np.float64)
+
+    @serial_blas
+    def fold_in(self, side: int, query: Query, n_threads: int) -> SVDRows:
+        """The least-squares factors of each filled row."""
+        entries, factors = query.history, self.rows[1 - side].factors
+        means, own, residuals = self._split(side, entries)
+        if residuals.nnz < len(factors):  # The product would widen all factors to float64.
+            factors = factors[entries.indices]
+            parts = residuals.data, np.arange(residuals.nnz), residuals.indptr
+            residuals = csr_array(parts, (len(own), len(factors)))
+        solved = residuals @ factors @ np.linalg.pinv(self.grams[1 - side], hermitian=True)
+        return SVDRows.of(solved + np.outer(own, self.of_ones[side]) + self.of_fills[side], means)
+
+    def contributions(self, history: Entries, item: int, n_threads: int) -> np.ndarray:
+        factors = self.rows[ITEMS].factors
+        direction = np.linalg.pinv(self.grams[ITEMS], hermitian=True) @ factors[item]
+        return self._split(USERS, history)[2].data * (factors[history.indices] @ direction)
+
+    def _split(self, side: int, entries: Entries) -> tuple[np.ndarray, np.ndarray, csr_array]:
+        """The rows' means, their own part of the fill, and their ratings less the whole fill."""
+        means = self.fill.means(entries)
+        own, other = self.fill.parts(side, means, self.rows[1 - side].mean_rating[entries.indices])
+        return means, own, _residuals(entries, own, other)
+
+
+@dataclass(eq=False, repr=False)
 class ImputedSVD(FactorModel):
     """Fill the gaps in the ratings with a mean, and take the truncated SVD of the result.
 
@@ -60,98 +127,53 @@ class ImputedSVD(FactorModel):
            [1., 1., 4.]])
     """
 
-    _takes_ratings = True
+    predictor_class = SVDPredictor
 
-    def __init__(
-        self,
-        n_components: int = 10,
-        *,
-        fill: str = "user",
-        missing_values: float | str = "auto",
-        n_threads: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.n_components = n_components
-        self.fill = fill
-        self.missing_values = missing_values
-        self.n_threads = n_threads
-        self.random_state = random_state
+    n_components: int = 10
+    _: KW_ONLY
+    fill: str = "user"
+    missing_values: float | str = "auto"
+    random_state: Any = None
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
+    @property
+    def feedback(self) -> Ratings:
+        return Ratings(self.missing_values)
+
+    def check_parameters(self) -> None:
+        super().check_parameters()
         check_option("fill", self.fill, "user", "item", "global")
         check_missing_values(self.missing_values)
 
-    def _learn(self, entries: Entries, features: Any, start: Any) -> tuple[Side, Side]:
-        refuse_features(self, features)
+    @serial_blas  # Or the rounding would depend on the number of threads.
+    def learn(self, data: Dataset, settings: Settings, start: None = None) -> SVDPredictor:
+        entries, n_threads = data.entries, settings.n_threads
         if entries.weights is not None and not entries.weights.any():
             raise ValueError("Every weight is zero, so there is nothing to learn from.")
-        self.fill_ = self.fill
-        self.mean_ = float(np.average(entries.values.astype(float), weights=entries.weights))
-        by_side = entries, entries.transpose(self._n_threads)
-        levels = [self._levels(part) for part in by_side]
-        own, other = self._fills(USERS, *levels)
-        residuals = _residuals(entries, own, other[entries.indices])
-        *vectors, self.singular_values_ = _decompose(
-            residuals, own, other, self.n_components, entries.values.dtype, self._generator()
+        mean = float(np.average(entries.values.astype(float), weights=entries.weights))
+        fill, random = Fill(settings.fill, mean), np.random.default_rng(settings.seed)
+        means = fill.means(entries), fill.means(entries.transpose(n_threads))
+        by_user, by_item = fill.parts(USERS, *means)
+        residuals = _residuals(entries, by_user, by_item[entries.indices])
+        u, v, values = _decompose(
+            residuals, by_user, by_item, settings.n_components, data.dtype, random
         )
-
-        # A side's prior holds the factors of a row of ones, and of the other side's fills.
-        roots, sides = np.sqrt(self.singular_values_), []
+        roots = np.sqrt(values)
         inverse = np.divide(1, roots, out=np.zeros_like(roots), where=roots > 0)
-        for side, fills in ((USERS, other), (ITEMS, own)):
-            prior = replace(
-                Prior.standard(self.n_components),
-                slope=np.append([0], vectors[1 - side].sum(axis=0) * inverse),
-                mean=np.append([0], fills @ vectors[1 - side] * inverse),
-            )
-            sides.append(side_of(_rows(vectors[side] * roots, levels[side]), prior))
-        users = self._project(USERS, entries, (sides[USERS], sides[ITEMS]))
-        return side_of(users, sides[USERS].prior), sides[ITEMS]
-
-    def _levels(self, entries: Entries) -> np.ndarray:
-        """Each row's mean rating, or the global mean where that is to fill its gaps."""
-        rows, n_rows = entries.row_numbers(), entries.shape[0]
-        weights = np.ones(len(rows)) if entries.weights is None else entries.weights.astype(float)
-        sums, totals = (np.bincount(rows, w, n_rows) for w in (weights * entries.values, weights))
-        own = (totals > 0) & (self.fill_ != "global")
-        means = np.divide(sums, totals, out=np.full(n_rows, self.mean_), where=own)
-        return means.astype(entries.values.dtype)
-
-    def _fills(self, side: int, own: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, ...]:
-        """From the rows' and columns' means, a number for each whose sum fills their gap."""
-        if side == (ITEMS if self.fill_ == "item" else USERS):
-            return own.astype(float), np.zeros(len(other))
-        return np.zeros(len(own)), other.astype(float)
-
-    def _fold_in(self, side: int, entries: Entries, means: np.ndarray | None = None) -> Rows:
-        return self._project(side, entries, self._sides)
-
-    def _project(self, side: int, entries: Entries, sides: tuple[Side, Side]) -> Rows:
-        """The least-squares factors of each filled row."""
-        fixed, prior, levels = sides[1 - side], sides[side].prior, self._levels(entries)
-        own, other = self._fills(side, levels, np.asarray(fixed.rows.level)[entries.indices])
-        residuals, factors = _residuals(entries, own, other), fixed.rows.factors
-        if residuals.nnz < len(factors):  # The product would widen all factors to float64.
-            factors = factors[entries.indices]
-            parts = residuals.data, np.arange(residuals.nnz), residuals.indptr
-            residuals = csr_array(parts, (len(own), len(factors)))
-        with serial_blas:
-            solved = residuals @ factors @ np.linalg.pinv(fixed.gram, hermitian=True)
-        return _rows(solved + np.outer(own, np.asarray(prior.slope)[1:]) + prior.mean[1:], levels)
-
-    def _contributions(self, entries: Entries, item: int) -> np.ndarray:
-        items = self._sides[ITEMS]
-        rated = np.asarray(items.rows.level)[entries.indices]
-        fills = self._fills(USERS, self._levels(entries), rated)
-        reach = np.linalg.pinv(items.gram, hermitian=True) @ items.rows.factors[item]
-        return _residuals(entries, *fills).data * (items.rows.factors[entries.indices] @ reach)
-
-
-def _rows(factors: np.ndarray, levels: np.ndarray) -> Rows:
-    """Once filled, a row without ratings weighs as much as any other."""
-    factors = np.ascontiguousarray(factors, levels.dtype)
-    return Rows(factors, np.zeros_like(levels), np.ones_like(levels), level=levels)
+        users, items = SVDRows.of(u * roots, means[USERS]), SVDRows.of(v * roots, means[ITEMS])
+        attributes = {"singular_values_": values, "mean_": mean, "fill_": fill.by}
+        attributes["rating_range_"] = np.array([entries.values.min(), entries.values.max()], float)
+        predictor = SVDPredictor(
+            rows=(users, items),
+            grams=(users.gram(n_threads), items.gram(n_threads)),
+            fill=fill,
+            of_ones=(v.sum(axis=0) * inverse, u.sum(axis=0) * inverse),
+            of_fills=(by_item @ v * inverse, by_user @ u * inverse),
+            attributes=attributes,
+        )
+        # The solver's U is only as exact as its tolerance, and `transform` must give the same.
+        users = predictor.fold_in(USERS, Query(entries), n_threads)
+        grams = users.gram(n_threads), predictor.grams[ITEMS]
+        return replace(predictor, rows=(users, items), grams=grams)
 
 
 def _residuals(entries: Entries, by_row: np.ndarray, by_entry: np.ndarray) -> csr_array:

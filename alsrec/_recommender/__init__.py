@@ -1,1 +1,1 @@
-"""Raw ids around a model: serving, online updates and saving."""
+"""Raw ids around a model: tables in, serving and online updates."""

@@ -18,12 +18,12 @@ class ReadWriteLock:
     """
 
     def __init__(self) -> None:
-        self._reset()
+        self.reset()
         _locks.add(self)
 
-    def _reset(self) -> None:
+    def reset(self) -> None:
         self.unchanging = threading.Lock()
-        self._door = threading.Lock()
+        self.door = threading.Lock()
         self._left = threading.Condition(threading.Lock())
         # A set, not a count: leaving is then right even if Ctrl-C came before entering.
         self._readers: set[object] = set()
@@ -35,7 +35,7 @@ class ReadWriteLock:
     def reading(self) -> Iterator[None]:
         reader = object()
         try:
-            with self._door:
+            with self.door:
                 self._readers.add(reader)
             yield
         finally:
@@ -46,7 +46,7 @@ class ReadWriteLock:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Wait for the readers to leave, and keep them out. The caller holds `unchanging`."""
-        with self._door:
+        with self.door:
             with self._left:
                 self._left.wait_for(lambda: not self._readers)
             yield
@@ -60,12 +60,12 @@ def _before_fork() -> None:
     """Let updates end, since a child has none of the threads that would finish them."""
     _forking.held = ExitStack()
     for lock in sorted(_locks, key=id):
-        _forking.held.enter_context(lock._door)
+        _forking.held.enter_context(lock.door)
 
 
 def _in_child() -> None:
     for lock in _locks:
-        lock._reset()
+        lock.reset()
 
 
 if hasattr(os, "register_at_fork"):

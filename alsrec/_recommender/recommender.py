@@ -1,7 +1,6 @@
 """A model behind a table of raw ids."""
 
-import copy
-import warnings
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -10,33 +9,27 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.utils import RegressorTags, Tags
 from sklearn.utils.validation import check_is_fitted
 
-from alsrec._als.side import ITEMS, USERS
-from alsrec._data.ids import IdIndex, Ids
-from alsrec._data.parameters import check_option
+from alsrec._core import BaseModel, Dataset, measures
+from alsrec._data.entries import ITEMS, SIDE_NAMES, USERS
+from alsrec._data.feedback import Counts
+from alsrec._data.ids import read_ids
 from alsrec._data.tables import Table, series_kind
-from alsrec._models.base import FactorModel
-from alsrec._recommender.events import (
-    Layout,
-    add_up,
-    as_entries,
-    read_events,
-    read_values,
-    read_weights,
-)
-from alsrec._recommender.fitted import NAMES, Fitted
-from alsrec._recommender.serving import ServingMixin
-from alsrec._recommender.training import train
-from alsrec._recommender.updates import UpdatesMixin
-from alsrec.metrics import ndcg_at_n
-
-_MOSTLY = 0.9  # The share of rows with unknown ids above which a split looks wrong.
+from alsrec._recommender import serving, updates
+from alsrec._recommender.events import read_events
+from alsrec._recommender.fitted import Fitted
+from alsrec._recommender.keyed_features import read_keyed
+from alsrec._recommender.layout import Layout
+from alsrec._recommender.pairs import read_pairs, read_test
+from alsrec._recommender.training import Training, with_ids
 
 
-class Recommender(ServingMixin, UpdatesMixin, MetaEstimatorMixin, BaseEstimator):
+@dataclass(eq=False, repr=False)
+class Recommender(MetaEstimatorMixin, BaseEstimator):
     """Fit any alsrec model to a table of user and item ids, and answer in those ids.
 
     A table is a pandas, polars or Arrow dataframe, an array, or a list of rows. Ids are strings,
-    numbers or categoricals. Other columns are ignored.
+    numbers or categoricals. Other columns are ignored. Any number of threads may ask for lists and
+    scores at once, and beside an update.
 
     Parameters
     ----------
@@ -79,24 +72,15 @@ class Recommender(ServingMixin, UpdatesMixin, MetaEstimatorMixin, BaseEstimator)
     0  bob  milk     1
     """
 
-    def __init__(
-        self,
-        estimator: Any,
-        *,
-        user: str | int = 0,
-        item: str | int = 1,
-        user_features: Any = None,
-        item_features: Any = None,
-        dtype: Any = "float32",
-        random_state: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.user = user
-        self.item = item
-        self.user_features = user_features
-        self.item_features = item_features
-        self.dtype = dtype
-        self.random_state = random_state
+    estimator: Any
+    _: KW_ONLY
+    user: str | int = 0
+    item: str | int = 1
+    user_features: Any = None
+    item_features: Any = None
+    dtype: Any = "float32"
+    random_state: Any = None
+    state_: Fitted = field(init=False)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from a table of events. After an error the recommender is as it was.
@@ -112,34 +96,19 @@ class Recommender(ServingMixin, UpdatesMixin, MetaEstimatorMixin, BaseEstimator)
             The ratings or counts. Without it, each row counts once.
         sample_weight : column of shape (n_events,), default=None
             How many times each row counts. Rows with a weight or count of 0 are dropped.
-
-        Returns
-        -------
-        self : object
-            The fitted recommender.
         """
-        model, table = self._new_model(), Table(X)
-        check_option("dtype", np.dtype(self.dtype).name, "float32", "float64")
-        layout = Layout.of(table, self.user, self.item)
-        events = read_events(*layout.read(table), y, sample_weight, model, np.dtype(self.dtype))
-        previous = getattr(self, "_fitted", None) if getattr(model, "warm_start", False) else None
-        self._fitted = train(
-            model, events, layout, (self.user_features, self.item_features), previous
-        )
-        return self
-
-    def _new_model(self) -> FactorModel:
-        _check_model(self.estimator)
-        if getattr(self.estimator, "item_features", None) is not None:
+        training, table = Training(self), Table(X)
+        layout, feedback = Layout.of(table, self.user, self.item), training.model.feedback
+        events = read_events(*layout.read(table), y, sample_weight, feedback, training.dtype)
+        if not len(events.values):
             raise ValueError(
-                "The estimator's item_features have no ids, so they cannot be matched with X. "
-                "Pass them as Recommender(item_features=(ids, features))."
+                "There is nothing to learn from: X has 0 samples, or only zero weights or counts."
             )
-        model = clone(self.estimator)
-        if self.random_state is not None:
-            model.set_params(random_state=self.random_state)
-        model._check_parameters()
-        return model
+        shape = training.number(layout, events.users, events.items)
+        entries = feedback.merge(events.cells(events.users.codes, events.items.codes), shape)
+        del events
+        training.finish(Dataset(entries, feedback, training.features), entries)
+        return self
 
     @classmethod
     def from_model(
@@ -164,23 +133,11 @@ class Recommender(ServingMixin, UpdatesMixin, MetaEstimatorMixin, BaseEstimator)
         Recommender
             A fitted recommender.
         """
-        _check_model(model)
-        check_is_fitted(model)
-        ids = IdIndex.in_order(user_ids, "user_ids"), IdIndex.in_order(item_ids, "item_ids")
-        for name, index, side in zip(NAMES, ids, model._sides, strict=True):
-            if len(index) != len(side.rows):
-                raise ValueError(
-                    f"{name}_ids has {len(index)} ids, but the model has {len(side.rows)} {name}s."
-                )
-        model, features = copy.deepcopy(model), getattr(model, "item_features", None)
-        if features is not None:
-            model.item_features, features = None, (item_ids, features)
-        for labels in ("feature_names_in_", "item_labels_"):  # The ids take their place.
-            vars(model).pop(labels, None)
-        dtype = model.item_factors_.dtype.name
-        self = cls(clone(model), user=user, item=item, item_features=features, dtype=dtype)
         layout = Layout.expected(series_kind(item_ids) or "numpy", user, item)
-        self._fitted = Fitted.around(model, ids, layout, None)
+        fitted = with_ids(model, user_ids, item_ids, layout)
+        features = getattr(model, "item_features", None)
+        self = cls(clone(fitted.model), user=user, item=item, dtype=fitted.dtype.name)
+        self.item_features, self.state_ = None if features is None else (item_ids, features), fitted
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -198,8 +155,8 @@ class Recommender(ServingMixin, UpdatesMixin, MetaEstimatorMixin, BaseEstimator)
         scores : ndarray of shape (n_pairs,)
             Predicted ratings, which are not clipped, or preferences.
         """
-        with self._reading() as fitted:
-            return _predict(fitted, *fitted.layout.read(Table(X)))
+        with (fitted := self._state()).lock.reading():
+            return fitted.model.ranker().pair_scores(*read_pairs(fitted, X, "predict"))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Measure the recommender on events that it has not seen. Higher is better.
@@ -216,96 +173,261 @@ class Recommender(ServingMixin, UpdatesMixin, MetaEstimatorMixin, BaseEstimator)
             over X's users, where each pair with a positive weighted count is relevant unless it is
             in the user's history. With no relevant pair, it is 0.
         """
-        with self._reading() as fitted:
-            users, items = fitted.layout.read(Table(X))
-            if not len(users.codes):
-                raise ValueError("X has 0 samples, so there is nothing to score.")
-            if not fitted.model._takes_ratings:
-                return _ndcg(fitted, users, items, y, sample_weight)
-            ratings = read_values(y, len(users.codes), fitted.model)
-            squares = np.square(_predict(fitted, users, items) - ratings, dtype=np.float64)
-            weights = read_weights(sample_weight, len(squares))
-            if weights is not None and not weights.any():
-                raise ValueError("Every sample_weight is zero, so there is nothing to score.")
-            return -float(np.sqrt(np.average(squares, weights=weights)))
+        with (fitted := self._state()).lock.reading():
+            return measures.score(fitted.model.ranker(), read_test(fitted, X, y, sample_weight))
+
+    def recommend(
+        self,
+        users: Any,
+        n: int = 10,
+        *,
+        exclude_seen: bool = True,
+        allowed: Any = None,
+        banned: Any = None,
+        candidates: Any = None,
+        exclude: Any = None,
+    ) -> Any:
+        """Find the best items for each user. An unknown user gets those that suit most people.
+
+        The result is exact. Items with one score come in the order of `item_ids_`.
+
+        Parameters
+        ----------
+        users : id or column of ids
+            Whom to recommend to.
+        n : int, default=10
+            The most items for each user. Where the filters leave fewer, the list is shorter.
+        exclude_seen : bool, default=True
+            Whether to leave out the items in a user's history.
+        allowed, banned : column of item ids, default=None
+            The only items to choose from, and items to leave out, for every user. Unknown items
+            are ignored.
+        candidates, exclude : table of (user, item) pairs or {user: items}, default=None
+            The same for each user alone. A user who has no candidates gets no items.
+
+        Returns
+        -------
+        table
+            Columns ``user``, ``item``, ``rank`` (from 1) and ``score``. It is of the same library
+            as `users` if that is a series, and otherwise as the table given to `fit`.
+        """
+        with (fitted := self._state()).lock.reading():
+            wanted = serving.Wanted.read(fitted.ids[ITEMS], n, allowed, banned, exclude_seen)
+            return serving.recommend(fitted, users, wanted, candidates, exclude)
+
+    def recommend_from_history(
+        self,
+        history: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        n: int = 10,
+        exclude_seen: bool = True,
+        allowed: Any = None,
+        banned: Any = None,
+    ) -> Any:
+        """Find the best items for visitors known only by what they did. The model does not change.
+
+        Parameters
+        ----------
+        history : column of item ids, or table
+            One visitor's items, or the events of many, laid out as in `fit`. Unknown items are
+            ignored, and so is anything that the model holds about these users.
+        y, sample_weight : column of the same length, default=None
+            As in `fit`.
+        n, exclude_seen, allowed, banned
+            As in `recommend`.
+
+        Returns
+        -------
+        table
+            As in `recommend`. For one visitor's items, it has no ``user`` column.
+        """
+        with (fitted := self._state()).lock.reading():
+            wanted = serving.Wanted.read(fitted.ids[ITEMS], n, allowed, banned, exclude_seen)
+            return serving.for_visitors(fitted, history, y, sample_weight, wanted)
+
+    def similar_items(
+        self, items: Any, n: int = 10, *, allowed: Any = None, banned: Any = None
+    ) -> Any:
+        """Find the nearest items to each of `items`. Factor models go by the factors' cosine.
+
+        Parameters
+        ----------
+        items : id or column of ids
+            Known items. An item is not its own neighbour.
+        n, allowed, banned
+            As in `recommend`.
+
+        Returns
+        -------
+        table
+            Columns ``item``, ``similar_item``, ``rank`` and ``score``.
+        """
+        return self._similar(ITEMS, items, n, allowed, banned)
+
+    def similar_users(
+        self, users: Any, n: int = 10, *, allowed: Any = None, banned: Any = None
+    ) -> Any:
+        """Find the users whose factors have the highest cosine with those of each of `users`.
+
+        It is like `similar_items`, with the columns ``user`` and ``similar_user``.
+        """
+        return self._similar(USERS, users, n, allowed, banned)
+
+    def explain(self, user: Any, item: Any) -> Any:
+        """Split the score of one pair into contributions that add up to it.
+
+        Parameters
+        ----------
+        user, item : id
+            The item must be known.
+
+        Returns
+        -------
+        table
+            Columns ``source``, ``item`` and ``contribution``. Each item in the user's history has
+            a row with source ``"history"``, largest contribution first. Two more rows, which name
+            the explained item, appear where they are not zero. ``"baseline"`` is what biases,
+            priors, side features or popularity give. ``"drift"`` is the gap between the user's
+            stored factors and a fresh solve, which opens as other users' events move the items.
+        """
+        with (fitted := self._state()).lock.reading():
+            return serving.explain(fitted, user, item)
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Add events to the histories, and solve only their users and items again.
+
+        After an error or Ctrl-C the model is as it was. Without an earlier fit, this is `fit`.
+
+        Parameters
+        ----------
+        X : table of shape (n_events, n_columns)
+            New events, laid out as in `fit`. Users and items may be new too.
+        y, sample_weight : column of shape (n_events,), default=None
+            As in `fit`. A pair that is already in the history merges with it in the same way.
+        """
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, y, sample_weight)
+        with self._state().lock.unchanging:
+            updates.add_events(self.state_, self.state_.read_events(X, y, sample_weight))
+        return self
+
+    def add_users(self, features: Any) -> Self:
+        """Add users who have only side features, as `add_items` adds items."""
+        return self._add_features(USERS, features)
+
+    def add_items(self, features: Any) -> Self:
+        """Add items that have only side features, or replace the features of known items.
+
+        Parameters
+        ----------
+        features : table or (ids, matrix)
+            Like ``item_features``, with the same columns in the same order.
+        """
+        return self._add_features(ITEMS, features)
+
+    def remove_users(self, users: Any) -> Self:
+        """Forget users: their ids, factors, histories and rows of ``user_features``.
+
+        The items that they had are solved again without them. A call copies the model, so remove
+        many users in one call.
+
+        Parameters
+        ----------
+        users : id or column of ids
+            Known users.
+        """
+        return self._remove(USERS, users)
+
+    def remove_items(self, items: Any) -> Self:
+        """Forget items, as `remove_users` forgets users.
+
+        To stop showing an item but go on learning from it, pass it to `recommend` as ``banned``.
+        """
+        return self._remove(ITEMS, items)
+
+    def set_history(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Replace all histories, and leave the factors alone: for a result of `from_model`.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            All the events that the model was fitted to, as `fit` would take them.
+
+        Returns
+        -------
+        self : object
+            The recommender, which can now exclude seen items, explain and be updated.
+        """
+        with self._state().lock.unchanging:
+            events = self.state_.read_events(X, y, sample_weight)
+            updates.set_history(self.state_, events)
+        return self
 
     @property
-    def estimator_(self) -> FactorModel:
-        with self._reading() as fitted:
-            return fitted.model
+    def estimator_(self) -> Any:
+        return self._state().model
 
     @property
     def user_ids_(self) -> np.ndarray:
-        with self._reading() as fitted:
+        with (fitted := self._state()).lock.reading():
             return fitted.ids[USERS].raw().copy()
 
     @property
     def item_ids_(self) -> np.ndarray:
-        with self._reading() as fitted:
+        with (fitted := self._state()).lock.reading():
             return fitted.ids[ITEMS].raw().copy()
 
     @property
     def history_(self) -> sparse.csr_array:
-        with self._reading() as fitted:
+        with (fitted := self._state()).lock.reading():
             if fitted.by_user is None:
                 raise AttributeError("This Recommender holds no histories. Call set_history.")
-            return as_entries(fitted.by_user.whole(fitted.shape)).to_csr().copy()
+            return fitted.entries().to_csr().copy()
 
     @property
     def n_features_in_(self) -> int:
-        with self._reading() as fitted:
-            return fitted.layout.n_columns
+        return self._state().layout.n_columns
+
+    def _state(self) -> Fitted:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return self.state_
+
+    def _similar(self, side: int, values: Any, n: int, allowed: Any, banned: Any) -> Any:
+        with (fitted := self._state()).lock.reading():
+            wanted = serving.Wanted.read(fitted.ids[side], n, allowed, banned)
+            return serving.similar(fitted, side, values, wanted)
+
+    def _add_features(self, side: int, features: Any) -> Self:
+        with self._state().lock.unchanging:
+            keyed = read_keyed(features, f"{SIDE_NAMES[side]}_features", self.state_.layout, side)
+            updates.add_features(self.state_, side, keyed)
+        return self
+
+    def _remove(self, side: int, values: Any) -> Self:
+        ids, parameter = read_ids(values, f"{SIDE_NAMES[side]}s"), f"{SIDE_NAMES[side]}_features"
+        with self._state().lock.unchanging:
+            fitted = self.state_
+            removed = np.unique(fitted.ids[side].require(ids, "Nothing was removed."))
+            changes: dict[str, Any] = {"state_": updates.without(fitted, side, removed)}
+            if (features := getattr(self, parameter)) is not None:
+                keyed = read_keyed(features, parameter, fitted.layout, side)
+                kept = ~np.isin(fitted.ids[side].locate(keyed.ids), removed)
+                changes[parameter] = keyed.as_pair(kept) if kept.any() else None
+            self.__dict__.update(changes)
+        return self
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_fitted")
+        return "state_" in vars(self)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.categorical = True
-        if getattr(self.estimator, "_takes_ratings", False):
+        feedback = self.estimator.feedback if isinstance(self.estimator, BaseModel) else Counts()
+        tags.target_tags.positive_only = not feedback.allow_negative
+        if feedback.is_predicted:
             tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags(poor_score=True)
             tags.target_tags.required = True
-        else:
-            tags.target_tags.positive_only = not getattr(self.estimator, "allow_negative", False)
         return tags
-
-
-def _check_model(model: Any) -> None:
-    if not isinstance(model, FactorModel):
-        raise TypeError(f"Recommender needs an alsrec model, such as ImplicitALS(), not {model!r}.")
-
-
-def _positions(fitted: Fitted, side: int, ids: Ids) -> np.ndarray:
-    """The position of each distinct id, with a warning if hardly any is known."""
-    positions = fitted.ids[side].find(ids.distinct, ids.name)
-    unknown = positions < 0
-    few = np.clip(fitted.shape[side] / 20, 1, 100)  # Live traffic has that many, and a fold more.
-    if unknown.sum() > few and (share := unknown[ids.codes].mean()) > _MOSTLY:
-        warnings.warn(
-            f"{share:.0%} of the rows of X have {NAMES[side]}s that were not in fit, so their "
-            "scores say little about the model. Cross-validation does that to a sorted table "
-            "unless it shuffles: pass cv=alsrec.model_selection.UserKFold(user=..., item=...).",
-            stacklevel=4,
-        )
-    return positions
-
-
-def _predict(fitted: Fitted, users: Ids, items: Ids) -> np.ndarray:
-    user_rows = fitted.rows(USERS, _positions(fitted, USERS, users))
-    item_rows = fitted.rows(ITEMS, _positions(fitted, ITEMS, items))
-    return fitted.model._pair_scores(user_rows, users.codes, items.codes, item_rows)
-
-
-def _ndcg(fitted: Fitted, users: Ids, items: Ids, y: Any, sample_weight: Any) -> float:
-    users, items, amounts = read_events(users, items, y, sample_weight, fitted.model, fitted.dtype)
-    rows, columns = _positions(fitted, USERS, users), _positions(fitted, ITEMS, items)
-    # Unknown items get columns past the model's, so that they count as misses.
-    unknown = columns < 0
-    shape = len(rows), fitted.shape[ITEMS] + int(unknown.sum())
-    columns[unknown] = range(fitted.shape[ITEMS], shape[ITEMS])
-    seen = fitted.history("leave out seen items").rows(rows, shape[ITEMS])
-    relevant = (add_up(users.codes, columns[items.codes], amounts, shape) > 0) > seen.astype(bool)
-    if not relevant.nnz:
-        return 0.0
-    found, _ = fitted.model._top(fitted.rows(USERS, rows), 10, as_entries(seen))
-    return ndcg_at_n(relevant, found)

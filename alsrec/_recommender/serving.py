@@ -1,238 +1,118 @@
-"""The methods of Recommender that rank and explain."""
+"""Lists and explanations in raw ids. The caller holds `lock.reading`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
-from alsrec._als.side import ITEMS, USERS, Rows
+from alsrec._core import Query, Ranked
+from alsrec._data.entries import ITEMS, SIDE_NAMES, USERS
 from alsrec._data.filters import Filters, pair_lists
 from alsrec._data.ids import IdIndex, Ids, IdType, read_ids
 from alsrec._data.parameters import check_number, check_option
 from alsrec._data.tables import Table, is_table, make_table, series_kind
 from alsrec._kernels.ranking import Lists
-from alsrec._recommender.answers import Query, ranked_table
-from alsrec._recommender.events import add_up, as_entries, read_events
-from alsrec._recommender.fitted import NAMES, Fitted, featureless
+from alsrec._recommender.events import read_events
+from alsrec._recommender.fitted import Fitted
 
 
-class ServingMixin:
-    """Any number of threads may call these at once, and beside an update."""
+class Wanted(NamedTuple):
+    """What kind of list was asked for."""
 
-    _fitted: Fitted
+    n: int
+    exclude_seen: bool
+    filters: Filters
 
-    def recommend(
-        self,
-        users: Any,
-        n: int = 10,
-        *,
-        exclude_seen: bool = True,
-        allowed: Any = None,
-        banned: Any = None,
-        candidates: Any = None,
-        exclude: Any = None,
-    ) -> Any:
-        """Find the best items for each user. An unknown user gets those that suit most people.
-
-        The result is exact. Items with one score come in the order of `item_ids_`.
-
-        Parameters
-        ----------
-        users : id or column of ids
-            Whom to recommend to.
-        n : int, default=10
-            The most items for each user. Where the filters leave fewer, the list is shorter.
-        exclude_seen : bool, default=True
-            Whether to leave out the items in a user's history.
-        allowed, banned : column of item ids, default=None
-            The only items to choose from, and items to leave out, for every user. Unknown items
-            are ignored.
-        candidates, exclude : table of (user, item) pairs or {user: items}, default=None
-            The same for each user alone. A user who has no candidates gets no items.
-
-        Returns
-        -------
-        table
-            Columns ``user``, ``item``, ``rank`` (from 1) and ``score``. It is of the same library
-            as `users` if that is a series, and otherwise as the table given to `fit`.
-        """
+    @classmethod
+    def read(
+        cls, index: IdIndex, n: int, allowed: Any, banned: Any, exclude_seen: bool = False
+    ) -> "Wanted":
+        check_number("n", n, 1, whole=True)
         check_option("exclude_seen", exclude_seen, False, True)
-        with self._reading() as fitted:
-            query = Query.read(users, "users", fitted.ids[USERS], fitted.layout.kind)
-            positions = fitted.ids[USERS].find(query.ids.distinct, "users")
-            filters = _filters(fitted.ids[ITEMS], allowed, banned)._replace(
-                candidates=_pairs(fitted, query.ids, candidates, "candidates"),
-                excluded=_pairs(fitted, query.ids, exclude, "exclude"),
-            )
-            seen = None
-            if exclude_seen:
-                other_way = ", or pass it here as exclude, with exclude_seen=False"
-                history = fitted.history("leave out seen items", other_way)
-                seen = history.lists(positions, fitted.shape[ITEMS])
-            found = _top(fitted, fitted.rows(USERS, positions), n, seen, filters)
-            return ranked_table(query, NAMES, fitted.ids[ITEMS], *found)
-
-    def recommend_from_history(
-        self,
-        history: Any,
-        y: Any = None,
-        sample_weight: Any = None,
-        *,
-        n: int = 10,
-        exclude_seen: bool = True,
-        allowed: Any = None,
-        banned: Any = None,
-    ) -> Any:
-        """Find the best items for visitors known only by what they did. The model does not change.
-
-        Parameters
-        ----------
-        history : column of item ids, or table
-            One visitor's items, or the events of many, laid out as in `fit`. Unknown items are
-            ignored, and so is anything that the model holds about these users.
-        y, sample_weight : column of the same length, default=None
-            As in `fit`.
-        n, exclude_seen, allowed, banned
-            As in `recommend`.
-
-        Returns
-        -------
-        table
-            As in `recommend`. For one visitor's items, it has no ``user`` column.
-        """
-        check_option("exclude_seen", exclude_seen, False, True)
-        with self._reading() as fitted:
-            model, index = fitted.model, fitted.ids[ITEMS]
-            if of_many := is_table(history):
-                table = Table(history, "history")
-                visitors, items = fitted.layout.read(table)
-                kind = None if table.kind == "numpy" else table.kind
-            else:
-                items, kind = read_ids(history, "history"), series_kind(history)
-                visitors = Ids(np.zeros_like(items.codes), np.zeros(1, np.int64), IdType(), "")
-            visited = visitors._replace(distinct=np.arange(len(visitors.distinct)))
-            events = read_events(visited, items, y, sample_weight, model, fitted.dtype)
-            rows, columns = events.users.distinct[events.users.codes], index.locate(events.items)
-            known, shape = columns >= 0, (len(visited.distinct), len(index))
-            entries = as_entries(add_up(rows[known], columns[known], events.amounts[known], shape))
-            solved = model._fold_in(USERS, entries, featureless(model, USERS, shape[USERS]))
-
-            seen = Lists(entries.indptr, entries.indices) if exclude_seen else None
-            filters = _filters(index, allowed, banned)
-            found = _top(fitted, fitted.fill_in(USERS, solved), n, seen, filters)
-            query = Query(visitors._replace(codes=visited.distinct), kind or fitted.layout.kind)
-            return ranked_table(query, ("user" if of_many else None, "item"), index, *found)
-
-    def similar_items(
-        self, items: Any, n: int = 10, *, allowed: Any = None, banned: Any = None
-    ) -> Any:
-        """Find the items whose factors have the highest cosine with those of each of `items`.
-
-        Parameters
-        ----------
-        items : id or column of ids
-            Known items. An item is not its own neighbour.
-        n, allowed, banned
-            As in `recommend`.
-
-        Returns
-        -------
-        table
-            Columns ``item``, ``similar_item``, ``rank`` and ``score``, which is the cosine.
-        """
-        return self._similar(ITEMS, items, n, allowed, banned)
-
-    def similar_users(
-        self, users: Any, n: int = 10, *, allowed: Any = None, banned: Any = None
-    ) -> Any:
-        """Find the users whose factors have the highest cosine with those of each of `users`.
-
-        Parameters
-        ----------
-        users : id or column of ids
-            Known users.
-        n, allowed, banned
-            As in `similar_items`, for users.
-
-        Returns
-        -------
-        table
-            Columns ``user``, ``similar_user``, ``rank`` and ``score``, which is the cosine.
-        """
-        return self._similar(USERS, users, n, allowed, banned)
-
-    def explain(self, user: Any, item: Any) -> Any:
-        """Split the score of one pair into contributions that add up to it.
-
-        Parameters
-        ----------
-        user, item : id
-            The item must be known.
-
-        Returns
-        -------
-        table
-            Columns ``source``, ``item`` and ``contribution``. Each item in the user's history has
-            a row with source ``"history"``, largest contribution first. Two more rows, which name
-            the explained item, appear where they are not zero. ``"baseline"`` is what biases,
-            priors, side features or popularity give. ``"drift"`` is the gap between the user's
-            stored factors and a fresh solve, which opens as other users' events move the items.
-        """
-        with self._reading() as fitted:
-            ids = read_ids(user, "user"), read_ids(item, "item")
-            if len(ids[USERS].codes) != 1 or len(ids[ITEMS].codes) != 1:
-                raise ValueError("explain takes one user and one item. Call it for each pair.")
-            row = fitted.ids[USERS].locate(ids[USERS])
-            column = fitted.ids[ITEMS].require(ids[ITEMS], "Only known items have an explanation.")
-            sources, items, contributions = _explanation(fitted, row, column)
-            columns = {
-                "source": sources,
-                "item": fitted.ids[ITEMS].raw(items),
-                "contribution": contributions,
-            }
-            categorical = ["item"] if fitted.ids[ITEMS].type.categorical else []
-            return make_table(fitted.layout.kind, columns, categorical)
-
-    @contextmanager
-    def _reading(self) -> Iterator[Fitted]:
-        if not hasattr(self, "_fitted"):
-            check_is_fitted(self)
-        fitted = self._fitted
-        with fitted.lock.reading():
-            yield fitted
-
-    def _similar(self, side: int, values: Any, n: int, allowed: Any, banned: Any) -> Any:
-        with self._reading() as fitted:
-            name, index = NAMES[side], fitted.ids[side]
-            query = Query.read(values, f"{name}s", index, fitted.layout.kind)
-            each_once = query.ids._replace(codes=np.arange(len(query.ids.distinct)))
-            rows = index.require(each_once, f"Only known {name}s have neighbours.")
-            filters = _filters(index, allowed, banned)
-            found = fitted.model._similar(side, rows, _capped(n, index), filters)
-            return ranked_table(query, (name, f"similar_{name}"), index, *found)
+        filters = Filters(_known(index, allowed, "allowed"), _known(index, banned, "banned"))
+        return cls(min(n, len(index)), bool(exclude_seen), filters)
 
 
-def _capped(n: int, index: IdIndex) -> int:
-    check_number("n", n, 1, whole=True)
-    return min(n, len(index))
+def recommend(fitted: Fitted, users: Any, wanted: Wanted, candidates: Any, exclude: Any) -> Any:
+    n, exclude_seen, filters = wanted
+    asked, kind = _read_asked(fitted, USERS, users)
+    filters = filters._replace(
+        candidates=_pairs(fitted, asked, candidates, "candidates"),
+        excluded=_pairs(fitted, asked, exclude, "exclude"),
+    )
+    purpose = "leave out seen items" if exclude_seen else "recommend"
+    alternative = ", or pass it here as exclude, with exclude_seen=False" * exclude_seen
+    query = fitted.query(fitted.ids[USERS].find(asked.distinct, "users"), purpose, alternative)
+    found = fitted.model.ranker().top(query, n, exclude_seen, filters)
+    return _ranked_table(kind, asked, SIDE_NAMES, fitted.ids[ITEMS], found)
 
 
-def _top(
-    fitted: Fitted, users: Rows, n: int, seen: Lists | None, filters: Filters
-) -> tuple[np.ndarray, np.ndarray]:
-    return fitted.model._top(users, _capped(n, fitted.ids[ITEMS]), seen, filters)
+def for_visitors(fitted: Fitted, history: Any, y: Any, sample_weight: Any, wanted: Wanted) -> Any:
+    index = fitted.ids[ITEMS]
+    if of_many := is_table(history):
+        table = Table(history, "history")
+        visitors, items = fitted.layout.read(table)
+        kind = None if table.kind == "numpy" else table.kind
+    else:
+        items, kind = read_ids(history, "history"), series_kind(history)
+        visitors = Ids(np.zeros_like(items.codes), np.zeros(1, np.int64), IdType(), "")
+    numbers = np.arange(len(visitors.distinct))  # As ids, these outlast the rows that are dropped.
+    events = read_events(
+        visitors._replace(distinct=numbers), items, y, sample_weight, fitted.feedback, fitted.dtype
+    )
+    cells = events.cells(events.users.distinct[events.users.codes], index.locate(events.items))
+    entries = fitted.feedback.merge(cells.take(cells.columns >= 0), (len(numbers), len(index)))
+    query = Query(entries, features=fitted.model.predictor_.no_features(USERS, len(numbers)))
+    asked, names = visitors._replace(codes=numbers), ("user" if of_many else None, "item")
+    found = fitted.model.ranker().top(query, *wanted)
+    return _ranked_table(kind or fitted.layout.kind, asked, names, index, found)
 
 
-def _filters(index: IdIndex, allowed: Any, banned: Any) -> Filters:
-    def known(values: Any, name: str) -> np.ndarray | None:
-        if values is None:
-            return None
-        positions = index.find(read_ids(values, name).distinct, name)
-        return np.sort(positions[positions >= 0])
+def similar(fitted: Fitted, side: int, values: Any, wanted: Wanted) -> Any:
+    name, index = SIDE_NAMES[side], fitted.ids[side]
+    asked, kind = _read_asked(fitted, side, values)
+    each_once = asked._replace(codes=np.arange(len(asked.distinct)))
+    rows = index.require(each_once, f"Only known {name}s have neighbours.")
+    found = fitted.model.ranker().similar(side, rows, wanted.n, wanted.filters)
+    return _ranked_table(kind, asked, (name, f"similar_{name}"), index, found)
 
-    return Filters(known(allowed, "allowed"), known(banned, "banned"))
+
+def explain(fitted: Fitted, user: Any, item: Any) -> Any:
+    users, items, index = read_ids(user, "user"), read_ids(item, "item"), fitted.ids[ITEMS]
+    if len(users.codes) != 1 or len(items.codes) != 1:
+        raise ValueError("explain takes one user and one item. Call it for each pair.")
+    query = fitted.query(fitted.ids[USERS].locate(users), "explain")
+    column = index.require(items, "Only known items have an explanation.")
+    predictor, n_threads = ranker = fitted.model.ranker()
+    history, score = query.history, ranker.pair_scores(query, np.array([0]), column).item()
+    shares = np.empty(0)
+    if history.values.size:
+        shares = predictor.contributions(history, column.item(), n_threads).astype(np.float64)
+
+    rounding = np.sqrt(np.finfo(fitted.dtype).eps) * (np.abs(shares).sum() + abs(score))
+    named = predictor.named_parts(query, column.item(), n_threads)
+    named = {source: part for source, part in named.items() if abs(part) > rounding}
+    if abs(baseline := score - shares.sum() - sum(named.values())) > rounding:
+        named = {"baseline": baseline} | named
+    order = np.argsort(-shares, kind="stable")
+    columns = {
+        "source": np.array(["history"] * len(order) + list(named), dtype=object),
+        "item": index.raw(np.append(history.indices[order], column.repeat(len(named)))),
+        "contribution": np.append(shares[order], list(named.values())),
+    }
+    return make_table(fitted.layout.kind, columns, ["item"] if index.type.categorical else [])
+
+
+def _known(index: IdIndex, values: Any, name: str) -> np.ndarray | None:
+    if values is None:
+        return None
+    positions = index.find(read_ids(values, name).distinct, name)
+    return np.sort(positions[positions >= 0])
+
+
+def _read_asked(fitted: Fitted, side: int, values: Any) -> tuple[Ids, str]:
+    """The ids, and the kind of table to answer in: a series' own, or that of the training table."""
+    ids, kind = read_ids(values, f"{SIDE_NAMES[side]}s"), series_kind(values)
+    return (ids, kind) if kind else (ids._replace(type=fitted.ids[side].type), fitted.layout.kind)
 
 
 def _pairs(fitted: Fitted, asked: Ids, pairs: Any, name: str) -> Lists | None:
@@ -245,26 +125,18 @@ def _pairs(fitted: Fitted, asked: Ids, pairs: Any, name: str) -> Lists | None:
     return pair_lists(queries, fitted.ids[ITEMS].locate(items), shape)
 
 
-def _explanation(
-    fitted: Fitted, row: np.ndarray, column: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    model, first = fitted.model, np.zeros(1, np.intp)
-    entries = as_entries(fitted.history("explain").rows(row, fitted.shape[ITEMS]))
-    score = fresh_score = model._pair_scores(fitted.rows(USERS, row), first, column).item()
-    parts = np.empty(0)
-    if len(entries.indices):
-        parts = model._contributions(entries, column.item()).astype(np.float64)
-        fresh = model._fold_in(USERS, entries, fitted.feature_means(USERS, row))
-        fresh_score = model._pair_scores(fitted.fill_in(USERS, fresh), first, column).item()
-    order = np.argsort(-parts, kind="stable")
-
-    rounding = np.sqrt(np.finfo(fitted.dtype).eps) * (np.abs(parts).sum() + abs(score))
-    drift = score - fresh_score if abs(score - fresh_score) > rounding else 0.0
-    baseline = score - drift - parts.sum()
-    others = {"baseline": baseline if abs(baseline) > rounding else 0.0, "drift": drift}
-    others = {source: part for source, part in others.items() if part}
-    return (
-        np.array(["history"] * len(order) + list(others), dtype=object),
-        np.append(entries.indices[order], column.repeat(len(others))),
-        np.append(parts[order], list(others.values())),
-    )
+def _ranked_table(
+    kind: str, asked: Ids, names: tuple[str | None, str], index: IdIndex, ranked: Ranked
+) -> Any:
+    """A row for each result of each id `asked` about. `ranked` has each distinct id once."""
+    found, scores = ranked
+    rows, places = np.nonzero(found[asked.codes] >= 0)
+    lists = asked.codes[rows]
+    ids: dict[str, tuple[np.ndarray, IdType]] = {}
+    if names[0]:
+        ids[names[0]] = asked.type.restore(asked.distinct)[lists], asked.type
+    ids[names[1]] = index.raw(found[lists, places]), index.type
+    columns = {name: column for name, (column, _) in ids.items()}
+    categorical = [name for name, (_, id_type) in ids.items() if id_type.categorical]
+    columns |= {"rank": places + 1, "score": scores[lists, places]}
+    return make_table(kind, columns, categorical)

@@ -1,108 +1,115 @@
-"""Fit a model to a table, from scratch or from an earlier fit."""
+"""One fit of a Recommender, whether its events are in memory or on a cluster."""
 
-from dataclasses import replace
-from typing import Any, NamedTuple
+import copy
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.sparse import csr_array
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
 
-from alsrec._als.side import ITEMS, USERS, Side
+from alsrec._core import BaseModel, Dataset, Predictor
+from alsrec._data.entries import ITEMS, SIDE_NAMES, SIDES, USERS, Entries
 from alsrec._data.features import Features
 from alsrec._data.ids import IdIndex, Ids
-from alsrec._models.base import FactorModel
-from alsrec._recommender.events import Events, Layout, add_up, as_entries
-from alsrec._recommender.features import read_keyed
-from alsrec._recommender.fitted import NAMES, Fitted, blank_rows
+from alsrec._data.parameters import check_option
+from alsrec._recommender.fitted import Fitted
+from alsrec._recommender.history import History
+from alsrec._recommender.keyed_features import read_keyed
+from alsrec._recommender.layout import Layout
+
+if TYPE_CHECKING:
+    from alsrec._recommender.recommender import Recommender
 
 
-def train(
-    model: FactorModel,
-    events: Events,
-    layout: Layout,
-    features: tuple[Any, Any],
-    previous: Fitted | None,
-) -> Fitted:
-    """Fit the unfitted `model`, starting from the rows that `previous` has for the same ids."""
-    if not len(events.amounts):
-        raise ValueError(
-            "There is nothing to learn from: X has 0 samples, or each has a zero weight or count."
-        )
-    setup = set_up(model, (events.users, events.items), layout, features, previous)
-    sums = add_up(events.users.codes, events.items.codes, events.amounts, setup.shape)
-    entries = as_entries(sums)
-    # Only a fit may drop weights of 1. Later, no weights would mean the fit's mean weight.
-    if entries.weights is not None and (entries.weights == 1).all():
-        entries = replace(entries, weights=None)
-    model._fit_entries(entries, setup.features, setup.start)
-    return setup.around(model, layout, sums)
+class Training:
+    """Checks the parameters. Then `number` takes the ids, and `finish` the data."""
+
+    def __init__(self, recommender: "Recommender") -> None:
+        check_model(recommender.estimator)
+        if getattr(recommender.estimator, "item_features", None) is not None:
+            raise ValueError(
+                "The estimator's item_features have no ids, so they cannot be matched with X. "
+                "Pass them as Recommender(item_features=(ids, features))."
+            )
+        self._recommender, self.model = recommender, clone(recommender.estimator)
+        if recommender.random_state is not None and hasattr(self.model, "random_state"):
+            self.model.set_params(random_state=recommender.random_state)
+        self.model.check_parameters()
+        self.dtype = np.dtype(recommender.dtype)
+        check_option("dtype", self.dtype.name, "float32", "float64")
+
+    def number(self, layout: Layout, users: Ids, items: Ids) -> tuple[int, int]:
+        """Give each id its row, and each row its side features. Return the matrix's shape."""
+        self._layout, recommender = layout, self._recommender
+        user = _index(USERS, users, recommender.user_features, layout)
+        item = _index(ITEMS, items, recommender.item_features, layout)
+        self._ids, self.features = (user[0], item[0]), (user[1], item[1])
+        self._feature_names = user[2], item[2]
+        return len(self._ids[USERS]), len(self._ids[ITEMS])
+
+    def finish(self, data: Dataset, history: Entries | None) -> None:
+        """Fit the model, and put it in the place of the recommender's last one."""
+        previous = getattr(self._recommender, "state_", None)
+        warm = previous is not None and getattr(self.model, "warm_start", False)
+        model = self.model.set_predictor(self.model.train(data, self._start() if warm else None))
+        by_user = None if history is None else History(history)
+        fitted = Fitted(model, self._ids, self._layout, by_user, self._feature_names)
+        fitted.lock = fitted.lock if previous is None else previous.lock
+        with fitted.lock.unchanging:
+            self._recommender.state_ = fitted
+
+    def _start(self) -> Predictor:
+        """What the last fit learned, in the order of the new ids."""
+        with self._recommender.state_.lock.unchanging:
+            previous = self._recommender.state_
+            if type(previous.model) is not type(self.model):
+                raise ValueError(
+                    "warm_start needs the same model as the last fit, which had "
+                    f"{type(previous.model).__name__}. Set warm_start=False."
+                )
+            users, items = (
+                previous.ids[side].find(self._ids[side].ids, f"The {SIDE_NAMES[side]} column of X")
+                for side in SIDES
+            )
+            predictor, n_threads = previous.model.ranker()
+            return predictor.select(users, items, n_threads)
 
 
-class Setup(NamedTuple):
-    """All that a fit needs besides the events, wherever those are held."""
-
-    ids: tuple[IdIndex, IdIndex]
-    features: tuple[Features | None, Features | None]
-    feature_names: tuple[list[str] | None, list[str] | None]
-    start: tuple[Side, Side] | None
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.ids[USERS]), len(self.ids[ITEMS])
-
-    def around(self, model: FactorModel, layout: Layout, sums: csr_array | None) -> Fitted:
-        fitted = Fitted.around(model, self.ids, layout, sums)
-        return replace(fitted, feature_names=self.feature_names)
+def check_model(model: Any) -> None:
+    if not isinstance(model, BaseModel):
+        raise TypeError(f"Recommender needs an alsrec model, such as ImplicitALS(), not {model!r}.")
 
 
-def set_up(
-    model: FactorModel,
-    ids: tuple[Ids, Ids],
-    layout: Layout,
-    features: tuple[Any, Any],
-    previous: Fitted | None,
-) -> Setup:
-    users, user_features, user_names = _index(model, USERS, ids[USERS], features[USERS], layout)
-    items, item_features, item_names = _index(model, ITEMS, ids[ITEMS], features[ITEMS], layout)
-    start = None
-    if previous is not None:
-        with previous.lock.unchanging:
-            start = _carried(previous, model, USERS, users), _carried(previous, model, ITEMS, items)
-    return Setup((users, items), (user_features, item_features), (user_names, item_names), start)
+def with_ids(model: Any, user_ids: Any, item_ids: Any, layout: Layout) -> Fitted:
+    """A copy of a model of a matrix, with ids in the place of its labels and features."""
+    check_model(model)
+    check_is_fitted(model)
+    ids = IdIndex.in_order(user_ids, "user_ids"), IdIndex.in_order(item_ids, "item_ids")
+    model = copy.deepcopy(model)
+    predictor = model.predictor_
+    sizes = predictor.n_users, predictor.n_items
+    for name, index, size in zip(SIDE_NAMES, ids, sizes, strict=True):
+        if size not in (None, len(index)):
+            raise ValueError(f"{name}_ids has {len(index)} ids, but the model has {size} {name}s.")
+    for labels in ("feature_names_in_", "item_labels_"):
+        predictor.attributes.pop(labels, None)
+    if hasattr(model, "item_features"):
+        model.item_features = None
+    return Fitted(model.set_predictor(predictor), ids, layout, None)
 
 
 def _index(
-    model: FactorModel, side: int, ids: Ids, features: Any, layout: Layout
+    side: int, ids: Ids, features: Any, layout: Layout
 ) -> tuple[IdIndex, Features | None, list[str] | None]:
     """The ids of the events and then those that have only features, and the features of all."""
-    index, name = IdIndex(ids.distinct, ids.type), f"{NAMES[side]}_features"
+    index, name = IdIndex(ids.distinct, ids.type), f"{SIDE_NAMES[side]}_features"
     if features is None:
         return index, None, None
-    if "item_features" not in model.get_params():
-        raise ValueError(f"{type(model).__name__} takes no side features. Leave out {name}.")
     keyed = read_keyed(features, name, layout, side)
     positions = index.add(keyed.ids)
     if positions.min() >= len(ids.distinct):
         raise ValueError(
             f"{name} shares no id with X: it has ids such as {keyed.ids.distinct.item(0)!r}, and X "
-            f"has {ids.distinct.item(0)!r}. Check that both use the same {NAMES[side]} ids."
+            f"has {ids.distinct.item(0)!r}. Check that both use the same {SIDE_NAMES[side]} ids."
         )
     return index, keyed.spread(positions, len(index)), keyed.names
-
-
-def _carried(previous: Fitted, model: FactorModel, side: int, index: IdIndex) -> Side:
-    old = previous.model
-    if (type(old), old.item_factors_.shape[1]) != (type(model), model.n_components):
-        raise ValueError(
-            "warm_start needs the same model and n_components as the last fit, which had "
-            f"{type(old).__name__} and {old.item_factors_.shape[1]}. Set warm_start=False."
-        )
-    positions = previous.ids[side].find(index.ids, f"The {NAMES[side]} column of X")
-    rows = old._sides[side].rows.take(positions)
-    new = np.flatnonzero(positions < 0)
-    for name, array in blank_rows(old, side, len(new)).arrays().items():
-        getattr(rows, name)[new] = array
-    # Zero is a fixed point for new users who have only new items, so nudge every zero row off it.
-    idle = np.union1d(new, np.flatnonzero(~rows.factors.any(axis=1)))
-    size = 0.1 * old._sides[side].rows.factors.std()
-    rows.factors[idle] += model._generator().normal(0, size, (len(idle), model.n_components))
-    return replace(old._sides[side], rows=rows)

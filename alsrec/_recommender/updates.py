@@ -1,186 +1,116 @@
-"""The methods of Recommender that change it after a fit."""
+"""Changes to a fitted Recommender. The caller holds `lock.unchanging`.
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+Each is all or nothing, and readers on other threads never see half of it.
+"""
+
+import copy
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
-from alsrec._als.side import ITEMS, USERS
-from alsrec._data.ids import read_ids
-from alsrec._data.tables import Table
-from alsrec._kernels.threads import serial_blas
-from alsrec._recommender import editing
-from alsrec._recommender.events import Events, add_up, as_entries, read_events
-from alsrec._recommender.features import read_keyed
-from alsrec._recommender.fitted import NAMES, Fitted
+from alsrec._core import Journal, Update
+from alsrec._core.reading import check_width
+from alsrec._data.entries import ITEMS, SIDE_NAMES, SIDES, USERS, Entries
+from alsrec._data.ids import IdIndex, Ids
+from alsrec._kernels.threads import serial_blas, thread_count
+from alsrec._recommender.events import Events
+from alsrec._recommender.fitted import Fitted
 from alsrec._recommender.history import History
-from alsrec._recommender.journal import Journal
+from alsrec._recommender.keyed_features import KeyedFeatures
+
+_NO_ROWS = np.empty(0, np.intp)
 
 
-class UpdatesMixin:
-    """Each change is all or nothing, and readers on other threads never see half of it."""
+def add_events(fitted: Fitted, events: Events) -> None:
+    """Merge the events with the histories, and solve their users and items again."""
 
-    _fitted: Fitted
+    def change(journal: Journal) -> None:
+        positions = [_add_ids(fitted.ids[side], events[:2][side], journal) for side in SIDES]
+        touched = []
+        for side, history in enumerate(_histories(fitted)):
+            rows, places = np.unique(positions[side], return_inverse=True)
+            shape = len(rows), fitted.shape[1 - side]
+            new = fitted.feedback.merge(events.cells(places, positions[1 - side]), shape)
+            merged = fitted.feedback.add(history.rows(rows, shape[1]), new)
+            history.replace_rows(rows, merged, journal)
+            touched.append(rows)
+        _follow(fitted, (touched[USERS], touched[ITEMS]), journal)
 
-    if TYPE_CHECKING:
+    if len(events.values):
+        _in_place(fitted, change)
 
-        def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self: ...
 
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Add events to the histories, and solve only their users and items again.
+def add_features(fitted: Fitted, side: int, features: KeyedFeatures) -> None:
+    """Give these ids these features, in place of any that they had, and solve them again."""
+    features.check_names(fitted.feature_names[side], f"{SIDE_NAMES[side]}_features")
+    check_width(fitted.model, side, features.matrix)
 
-        After an error or Ctrl-C the model is as it was. Without an earlier fit, this is `fit`.
+    def change(journal: Journal) -> None:
+        rows = _add_ids(fitted.ids[side], features.ids, journal)
+        order = np.argsort(rows)
+        touched = _pair(side, rows[order], _NO_ROWS)
+        _follow(fitted, touched, journal, _pair(side, features.matrix[order], None))
 
-        Parameters
-        ----------
-        X : table of shape (n_events, n_columns)
-            New events, laid out as in `fit`. Users and items may be new too.
-        y, sample_weight : column of shape (n_events,), default=None
-            As in `fit`. A pair that is already in the history merges with it in the same way.
+    _in_place(fitted, change)
 
-        Returns
-        -------
-        self : object
-            The updated recommender.
-        """
-        if not hasattr(self, "_fitted"):
-            return self.fit(X, y, sample_weight)
-        events = self._read_events(X, y, sample_weight)
-        if len(events.amounts):
-            self._edit(partial(editing.add_events, events=events))
-        return self
 
-    def add_users(self, features: Any) -> Self:
-        """Add users who have only side features, or replace the features of known users.
+def set_history(fitted: Fitted, events: Events) -> None:
+    users = fitted.ids[USERS].require(events.users, "Add new users with partial_fit.")
+    items = fitted.ids[ITEMS].require(events.items, "Add new items with partial_fit.")
+    entries = fitted.feedback.merge(events.cells(users, items), fitted.shape)
+    with fitted.lock.writing():
+        fitted.by_item, fitted.by_user = None, History(entries)
 
-        Parameters
-        ----------
-        features : table or (ids, matrix)
-            Like ``user_features``, with the same columns in the same order.
 
-        Returns
-        -------
-        self : object
-            The updated recommender.
-        """
-        return self._add_features(USERS, features)
+def without(fitted: Fitted, side: int, removed: np.ndarray) -> Fitted:
+    """A copy that lacks some rows of a side, in which the rows that knew them are solved again."""
+    if len(removed) == fitted.shape[side]:
+        raise ValueError(f"Cannot remove every {SIDE_NAMES[side]}. Fit a new model instead.")
+    (predictor, n_threads), entries = fitted.model.ranker(), fitted.entries("be updated")
+    entries = entries if side == USERS else entries.transpose(n_threads)
+    affected = np.unique(entries.take(removed).indices).astype(np.intp)
+    kept = [np.delete(np.arange(fitted.shape[s]), removed if s == side else []) for s in SIDES]
+    entries = entries.take(kept[side])
+    by_user, by_item = _pair(side, History(entries), History(entries.transpose(n_threads)))
+    users, items = (IdIndex(fitted.ids[s].ids[kept[s]], fitted.ids[s].type) for s in SIDES)
+    predictor = predictor.select(kept[USERS], kept[ITEMS], n_threads)
+    model = copy.copy(fitted.model).set_predictor(predictor)
+    smaller = replace(fitted, model=model, ids=(users, items), by_user=by_user, by_item=by_item)
+    _follow(smaller, _pair(side, _NO_ROWS, affected), Journal())
+    return smaller
 
-    def add_items(self, features: Any) -> Self:
-        """Add items that have only side features, or replace the features of known items.
 
-        Parameters
-        ----------
-        features : table or (ids, matrix)
-            Like ``item_features``, with the same columns in the same order.
+def _pair(side: int, own: object, other: object) -> tuple:
+    """The two things with the users' first, where `own` is that of `side`."""
+    return (own, other) if side == USERS else (other, own)
 
-        Returns
-        -------
-        self : object
-            The updated recommender.
-        """
-        return self._add_features(ITEMS, features)
 
-    def remove_users(self, users: Any) -> Self:
-        """Forget users: their ids, factors, histories and rows of ``user_features``.
+def _histories(fitted: Fitted) -> tuple[History, History]:
+    by_user = fitted.history("be updated")
+    if fitted.by_item is None:
+        fitted.by_item = History(fitted.entries().transpose(thread_count(fitted.model.n_threads)))
+    return by_user, fitted.by_item
 
-        The items that they had are solved again without them. A call copies the model, so remove
-        many users in one call.
 
-        Parameters
-        ----------
-        users : id or column of ids
-            Known users.
+def _in_place(fitted: Fitted, change: Callable[[Journal], None]) -> None:
+    _histories(fitted)  # Slow the first time, so it runs before readers must wait.
+    with serial_blas, fitted.lock.writing():
+        Journal().run(change)
 
-        Returns
-        -------
-        self : object
-            The updated recommender.
-        """
-        return self._remove(USERS, users)
 
-    def remove_items(self, items: Any) -> Self:
-        """Forget items, as `remove_users` forgets users.
+def _add_ids(index: IdIndex, ids: Ids, journal: Journal) -> np.ndarray:
+    before = len(index)
+    journal.on_failure(lambda: index.truncate(before))
+    return index.add(ids)
 
-        To stop showing an item but go on learning from it, pass it to `recommend` as ``banned``.
 
-        Parameters
-        ----------
-        items : id or column of ids
-            Known items.
+def _follow(fitted: Fitted, touched: Any, journal: Journal, features: Any = (None, None)) -> None:
+    """Tell the predictor what has changed."""
 
-        Returns
-        -------
-        self : object
-            The updated recommender.
-        """
-        return self._remove(ITEMS, items)
+    def history(side: int, rows: np.ndarray) -> Entries:
+        return _histories(fitted)[side].rows(rows, fitted.shape[1 - side])
 
-    def set_history(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Replace all histories, and leave the factors alone: for a result of `from_model`.
-
-        Parameters
-        ----------
-        X, y, sample_weight
-            All the events that the model was fitted to, as `fit` would take them.
-
-        Returns
-        -------
-        self : object
-            The recommender, which can now exclude seen items, explain and be updated.
-        """
-        events = self._read_events(X, y, sample_weight)
-        with self._as_only_writer() as fitted:
-            users = fitted.ids[USERS].require(events.users, "Add new users with partial_fit.")
-            items = fitted.ids[ITEMS].require(events.items, "Add new items with partial_fit.")
-            sums = add_up(users, items, events.amounts, fitted.shape)
-            as_entries(sums)  # Refuses sums that overflow.
-            with fitted.lock.writing():
-                fitted.by_item, fitted.by_user = None, History(sums)
-        return self
-
-    def _read_events(self, X: Any, y: Any, sample_weight: Any) -> Events:
-        check_is_fitted(self)
-        fitted = self._fitted
-        ids = fitted.layout.read(Table(X))
-        return read_events(*ids, y, sample_weight, fitted.model, fitted.dtype)
-
-    @contextmanager
-    def _as_only_writer(self) -> Iterator[Fitted]:
-        check_is_fitted(self)
-        while True:
-            fitted = self._fitted
-            with fitted.lock.unchanging:
-                if fitted is self._fitted:  # Or a fit or removal replaced it during the wait.
-                    yield fitted
-                    return
-
-    def _edit(self, change: Callable[..., None]) -> None:
-        with self._as_only_writer() as fitted:
-            editing.histories(fitted)  # Slow the first time, so it runs before readers must wait.
-            with serial_blas, fitted.lock.writing():
-                Journal().run(lambda journal: change(fitted, journal=journal))
-
-    def _add_features(self, side: int, features: Any) -> Self:
-        check_is_fitted(self)
-        name = f"{NAMES[side]}_features"
-        keyed = read_keyed(features, name, self._fitted.layout, side)
-        keyed.check_names(self._fitted.feature_names[side], name)
-        self._edit(partial(editing.add_features, side=side, features=keyed))
-        return self
-
-    def _remove(self, side: int, values: Any) -> Self:
-        ids, parameter = read_ids(values, f"{NAMES[side]}s"), f"{NAMES[side]}_features"
-        with self._as_only_writer() as fitted:
-            removed = np.unique(fitted.ids[side].require(ids, "Nothing was removed."))
-            if len(removed) == fitted.shape[side]:
-                raise ValueError(f"Cannot remove every {NAMES[side]}. Fit a new model instead.")
-            changes: dict[str, Any] = {"_fitted": editing.without(fitted, side, removed)}
-            if (features := getattr(self, parameter)) is not None:
-                keyed = read_keyed(features, parameter, fitted.layout, side)
-                kept = ~np.isin(fitted.ids[side].locate(keyed.ids), removed)
-                changes[parameter] = keyed.as_pair(kept) if kept.any() else None
-            vars(self).update(changes)
-        return self
+    predictor, n_threads = fitted.model.ranker()
+    predictor.update(Update(touched, history, journal, n_threads, features))

@@ -1,23 +1,21 @@
 """One call that evaluates a model beside a baseline, and scorers for searches."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
+import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest
+from sklearn.utils.validation import check_is_fitted
 
+from alsrec._core import BaseModel, Ranker, Validation
+from alsrec._core.measures import ERRORS, OF_LISTS, RANKING, check_name, measure, score
+from alsrec._core.reading import read_entries, read_query
+from alsrec._data.labels import check_labels, labels_of
 from alsrec._data.parameters import check_number, check_option
+from alsrec._recommender.pairs import read_test
 from alsrec._recommender.recommender import Recommender
-from alsrec.model_selection._contenders import Baseline, Model
-from alsrec.model_selection._measures import OF_LISTS, RATING, check_name, measure
-from alsrec.model_selection._trial import (
-    Trial,
-    fitted_estimator,
-    held_out_trial,
-    matrix_trial,
-    table_trial,
-)
+from alsrec.model_selection._baselines import measure_baseline
 
 
 class Evaluation(dict[str, dict[str, float]]):
@@ -49,7 +47,7 @@ def evaluate(
 ) -> Evaluation:
     """Measure a fitted model on test data, beside a baseline.
 
-    The baseline ranks items by their number of training users, and predicts a rating as the mean
+    The baseline ranks items as :class:`~alsrec.Popular` does, and predicts a rating as the mean
     plus damped user and item biases. Each test user's list is chosen from the whole catalogue.
     Unknown users count, with the answers that they would be served. Unknown items count as misses,
     except in AUC, which leaves them out.
@@ -97,28 +95,39 @@ def evaluate(
     >>> result["model"]["rmse"] < result["baseline"]["rmse"]
     True
     """
-    estimator = fitted_estimator(estimator)
+    estimator = _fitted_estimator(estimator)
     names = [metrics] if isinstance(metrics, str) else list(() if metrics is None else metrics)
     _check_options(names, n, exclude_seen, relevant_from)
-    opened: AbstractContextManager[Trial]
+
+    def report(ranker: Ranker, test: Validation) -> Evaluation:
+        test = replace(test, n=n, exclude_seen=exclude_seen, relevant_from=relevant_from)
+        chosen = names or (ERRORS if test.feedback.is_predicted else OF_LISTS)
+        if set(chosen).intersection(RANKING) and not test.relevant.nnz:
+            raise ValueError(
+                "The test set has no relevant pair that is new to its user. Check that it is not "
+                "the training set, or pass exclude_seen=False to count repeats."
+            )
+        model = measure(ranker, test, chosen)
+        return Evaluation(model=model, baseline=measure_baseline(test, chosen, ranker.n_threads))
+
     if isinstance(estimator, Recommender):
         _refuse(estimator, train=train, entry_weight=entry_weight, user_features=user_features)
-        opened = table_trial(estimator, X, y, test_weight)
-    elif train is None or y is not None:
+        with (fitted := estimator.state_).lock.reading():
+            return report(fitted.model.ranker(), read_test(fitted, X, y, test_weight))
+    if train is None or y is not None:
         raise ValueError(
             "A matrix model is evaluated as evaluate(model, test, train=train), with no y. "
             "For a table, wrap the model in Recommender."
         )
-    else:
-        opened = nullcontext(
-            matrix_trial(estimator, train, X, entry_weight, test_weight, user_features)
+    known = read_query(estimator, train, entry_weight, user_features)
+    if np.shape(X) != known.history.shape:
+        raise ValueError(
+            f"The test matrix has shape {np.shape(X)}, but train has {known.history.shape}."
         )
-    with opened as trial:
-        trial.exclude_seen, trial.relevant_from = exclude_seen, relevant_from
-        names = names or list(RATING if trial.model._takes_ratings else OF_LISTS)
-        return Evaluation(
-            model=measure(Model(trial, n), names), baseline=measure(Baseline(trial, n), names)
-        )
+    what = "The users of the test matrix and of train differ"
+    check_labels(labels_of(X, "index"), labels_of(train, "index"), what)
+    held = read_entries(estimator, X, test_weight)
+    return report(estimator.ranker(), Validation.of_matrices(estimator.feedback, known, held))
 
 
 @dataclass(frozen=True)
@@ -128,7 +137,7 @@ class Scorer:
     A ``Recommender`` is scored on the test table, as by :func:`evaluate`. A matrix model is scored
     on users that it was not fitted to: as in its ``score``, about 80% of each one's entries are
     folded in and the rest are measured. Higher is better, so ``"rmse"``, ``"mae"`` and
-    ``"popularity_bias"`` are negated.
+    ``"popularity_bias"`` are negated. As in ``score``, a list scores 0 if no test pair is relevant.
 
     The ``sample_weight`` given to a search weights the measure too. A matrix model's
     ``entry_weight`` and ``user_features`` arrive only if metadata routing is enabled.
@@ -172,18 +181,20 @@ class Scorer:
         user_features: Any = None,
     ) -> float:
         """Score a fitted estimator on test data."""
-        estimator = fitted_estimator(estimator)
-        opened: AbstractContextManager[Trial]
+        estimator = _fitted_estimator(estimator)
         if isinstance(estimator, Recommender):
             _refuse(estimator, entry_weight=entry_weight, user_features=user_features)
-            opened = table_trial(estimator, X, y, sample_weight)
-        else:
-            _refuse(estimator, sample_weight=sample_weight)
-            opened = nullcontext(held_out_trial(estimator, X, entry_weight, user_features))
-        with opened as trial:
-            trial.exclude_seen, trial.relevant_from = self.exclude_seen, self.relevant_from
-            [value] = measure(Model(trial, self.n), [self.metric]).values()
-        return -value if self.metric in (*RATING, "popularity_bias") else value
+            with (fitted := estimator.state_).lock.reading():
+                return self._score(fitted.model.ranker(), read_test(fitted, X, y, sample_weight))
+        _refuse(estimator, sample_weight=sample_weight)
+        users = read_query(estimator, X, entry_weight, user_features)
+        return self._score(estimator.ranker(), Validation.hold_out(estimator.feedback, users))
+
+    def _score(self, ranker: Ranker, test: Validation) -> float:
+        test = replace(
+            test, n=self.n, exclude_seen=self.exclude_seen, relevant_from=self.relevant_from
+        )
+        return score(ranker, test, self.metric)
 
     def get_metadata_routing(self) -> MetadataRequest:
         """Ask for the weights and features, where metadata routing is enabled."""
@@ -195,6 +206,14 @@ class Scorer:
     def _accept_sample_weight(self) -> bool:
         # A weighted search over several scorers calls this on each, with no fallback.
         return True
+
+
+def _fitted_estimator(estimator: Any) -> Recommender | BaseModel:
+    estimator = getattr(estimator, "best_estimator_", estimator)
+    if not isinstance(estimator, Recommender | BaseModel):
+        raise TypeError(f"An alsrec model or Recommender is needed, not {estimator!r}.")
+    check_is_fitted(estimator)
+    return estimator
 
 
 def _check_options(

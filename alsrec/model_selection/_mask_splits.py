@@ -78,10 +78,8 @@ def mask_folds(
         Ratings or counts. A user's only entry is never hidden.
     n_splits : int, default=5
         The number of folds, at least 2.
-    missing_values : float or "auto", default="auto"
-        What marks a gap in X, as in :class:`~alsrec.ExplicitALS`.
-    random_state : int, RandomState instance or None, default=None
-        Pass an int for the same folds each time.
+    missing_values, random_state
+        As in :func:`mask_split`.
 
     Returns
     -------

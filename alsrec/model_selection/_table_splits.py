@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_random_state
 
-from alsrec._data.ids import Ids, read_ids
+from alsrec._data.ids import Ids, read_id_column
 from alsrec._data.parameters import check_number
 from alsrec._data.tables import Table, read_times
 
@@ -195,8 +195,8 @@ class TimeSplit(_TableSplitter):
 
 
 def _read_ids(table: Table, key: Any, role: str) -> Ids:
-    position = table.id_position(key, role)
-    return read_ids(table.column_at(position), table.describe(position))
+    table.id_position(key, role)
+    return read_id_column(table, key, role)
 
 
 def check_share(test_size: float) -> float:

@@ -2,6 +2,6 @@
 
 from alsrec.spark._fit import fit
 from alsrec.spark._ml import ALS, ALSModel
-from alsrec.spark._serving import predict, recommend
+from alsrec.spark._scoring import predict, recommend
 
 __all__ = ["ALS", "ALSModel", "fit", "predict", "recommend"]

@@ -13,10 +13,10 @@ from pyspark.serializers import NoOpSerializer
 from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import to_arrow_schema
 
-from alsrec._als.side import ITEMS, USERS
+from alsrec._data.entries import ITEMS, USERS
+from alsrec._data.feedback import Feedback
 from alsrec._data.ids import Ids, IdType, holds_text, read_ids
 from alsrec._data.tables import read_numbers
-from alsrec._models.base import FactorModel
 from alsrec._recommender.events import Events, read_events
 from alsrec.spark._cluster import raise_errors, task_slots
 
@@ -32,7 +32,7 @@ class IdCounts(NamedTuple):
 
 
 def read_chunks(
-    frame: DataFrame, names: dict[str, str], model: FactorModel, dtype: np.dtype
+    frame: DataFrame, names: dict[str, str], feedback: Feedback, dtype: np.dtype
 ) -> RDD:
     """An RDD of `Events`, or of the errors that reading them met.
 
@@ -47,13 +47,13 @@ def read_chunks(
         batches = (pa.ipc.read_record_batch(pa.py_buffer(part), schema) for part in messages)
         for table in _tables(batches):
             try:
-                yield _read(table, names, model, dtype)
+                yield _read(table, names, feedback, dtype)
             except (TypeError, ValueError) as error:
                 yield _reworded(error, names)
 
     # PySpark has no public way from Arrow batches to an RDD but mapInArrow(...).rdd, which takes
     # a second pool of Python workers, and twice as long.
-    messages = frame._jdf.toArrowBatchRdd().toJavaRDD()
+    messages = frame._jdf.toArrowBatchRdd().toJavaRDD()  # noqa: SLF001
     return RDD(messages, spark.sparkContext, NoOpSerializer()).mapPartitions(encode)
 
 
@@ -69,15 +69,15 @@ def _tables(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
         yield pa.Table.from_batches(held)
 
 
-def _read(table: pa.Table, names: dict[str, str], model: FactorModel, dtype: np.dtype) -> Events:
+def _read(table: pa.Table, names: dict[str, str], feedback: Feedback, dtype: np.dtype) -> Events:
     users, items = (read_ids(table[key], names[key]) for key in ("user", "item"))
     values, weights = (
         read_numbers(table[key], names[key]) if key in names else None
         for key in ("value", "weight")
     )
-    users, items, amounts = read_events(users, items, values, weights, model, dtype)
-    users, items = (ids._replace(codes=ids.codes.astype(np.int32)) for ids in (users, items))
-    return Events(users, items, amounts)
+    events = read_events(users, items, values, weights, feedback, dtype)
+    users, items = (ids._replace(codes=ids.codes.astype(np.int32)) for ids in events[:2])
+    return events._replace(users=users, items=items)
 
 
 def _reworded(error: Exception, names: dict[str, str]) -> Exception:
@@ -89,7 +89,7 @@ def _reworded(error: Exception, names: dict[str, str]) -> Exception:
     return type(error)(f"{names[column]} {rest}" if column else text)
 
 
-def take_census(chunks: RDD) -> tuple[IdCounts, IdCounts]:
+def count_ids(chunks: RDD) -> tuple[IdCounts, IdCounts]:
     """Each side's ids. A shuffle merges the chunks' lists, so the driver gets each id once."""
     n_buckets = max(task_slots(chunks.context), chunks.getNumPartitions() // 8)
     pieces = chunks.flatMap(partial(_by_bucket, n_buckets=n_buckets))

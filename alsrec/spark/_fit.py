@@ -3,20 +3,19 @@
 import numpy as np
 from pyspark.sql import DataFrame
 
+from alsrec._core import BaseModel
 from alsrec._data.ids import Ids
 from alsrec._data.parameters import check_number, check_option
-from alsrec._kernels.threads import serial_blas
-from alsrec._models.als import ALSModel
 from alsrec._models.explicit import ExplicitALS
 from alsrec._models.implicit import ImplicitALS
-from alsrec._recommender.events import Layout
+from alsrec._recommender.layout import Layout
 from alsrec._recommender.recommender import Recommender
-from alsrec._recommender.training import Setup, set_up
-from alsrec.spark._blocks import plan_blocks, shuffle_into_blocks
-from alsrec.spark._chunks import read_chunks, take_census
+from alsrec._recommender.training import Training
+from alsrec.spark._blocks import Merge, plan_blocks, shuffle_into_blocks
+from alsrec.spark._chunks import count_ids, read_chunks
 from alsrec.spark._cluster import Resources, task_slots
 from alsrec.spark._columns import Columns
-from alsrec.spark._interactions import SparkInteractions
+from alsrec.spark._distributed import SparkDataset
 from alsrec.spark._memory import check_fits, half_step_traffic
 
 
@@ -70,8 +69,14 @@ def fit(
     >>> alsrec.spark.fit(shop, baskets, value=None).item_ids_.tolist()
     ['milk', 'tea']
     """
-    model, dtype = _checked_model(recommender, value), np.dtype(recommender.dtype)
-    check_option("dtype", dtype.name, "float32", "float64")
+    if not isinstance(recommender, Recommender):
+        raise TypeError(
+            f"recommender is a {type(recommender).__name__}. Wrap the model, as in "
+            'Recommender(ImplicitALS(), user="customer", item="product").'
+        )
+    training = Training(recommender)
+    model, dtype, feedback = training.model, training.dtype, training.model.feedback
+    _check_supported(model, value)
     check_option("keep_history", keep_history, False, True)
     if n_blocks is not None:
         check_number("n_blocks", n_blocks, 1, whole=True)
@@ -79,50 +84,40 @@ def fit(
     features = recommender.user_features, recommender.item_features
     if any(isinstance(table, DataFrame) for table in features):
         raise TypeError("Side features stay on the driver. Pass their DataFrame's toPandas().")
-    previous = getattr(recommender, "_fitted", None) if model.get_params()["warm_start"] else None
 
     context = interactions.sparkSession.sparkContext
     with Resources(context) as resources:
-        chunks = resources.cache(read_chunks(events, names, model, dtype))
-        censuses = take_census(chunks)
-        users, items = (Ids(np.empty(0, int), c.ids, c.type, "interactions") for c in censuses)
-        setup = set_up(model, (users, items), layout, features, previous)
-        _check_memory(dict(context.getConf().getAll()), model, setup, dtype)
-        model._prepare(setup.shape, dtype)
-
-        k = model.n_components
-        spans = plan_blocks(censuses, setup.shape, k, task_slots(context), n_blocks)
+        chunks = resources.cache(read_chunks(events, names, feedback, dtype))
+        id_counts = count_ids(chunks)
+        users, items = (Ids(np.empty(0, int), c.ids, c.type, "interactions") for c in id_counts)
+        shape, k = training.number(layout, users, items), int(model.n_components)
+        has_features = features[0] is not None, features[1] is not None
+        has_variances = feedback.is_predicted and model.reg == "auto"
+        check_fits(
+            dict(context.getConf().getAll()),
+            half_step_traffic(shape, k, dtype, has_variances, has_features),
+            f"A fit of {shape[0]:,} users and {shape[1]:,} items with n_components={k}",
+        )
+        spans = plan_blocks(id_counts, shape, k, task_slots(context), n_blocks)
         known = resources.broadcast((users.distinct, items.distinct))
-        sums = shuffle_into_blocks(chunks, known, spans, setup.shape, dtype)
-        data = SparkInteractions(sums, spans, setup.shape, dtype, resources)
+        merge = Merge(feedback, shape, dtype)
+        blocks = resources.cache(shuffle_into_blocks(chunks, known, spans, merge))
+        data = SparkDataset(blocks, spans, merge, training.features)
         chunks.unpersist()
-        history = data.history() if keep_history else None
-        with serial_blas:
-            model._sides = model._alternate(
-                data, setup.features, setup.start, model._seed(), model.max_iter, model.tol
-            )
-    recommender._fitted = setup.around(model, layout, history)
+        training.finish(data, data.history() if keep_history else None)
     return recommender
 
 
-def _checked_model(recommender: Recommender, value: str | None) -> ALSModel:
-    if not isinstance(recommender, Recommender):
-        raise TypeError(
-            f"recommender is a {type(recommender).__name__}. Wrap the model, as in "
-            'Recommender(ImplicitALS(), user="customer", item="product").'
-        )
-    model = recommender._new_model()
+def _check_supported(model: BaseModel, value: str | None) -> None:
     # A subclass may have a loop of its own, which would not run here.
     if type(model) not in (ExplicitALS, ImplicitALS):
         raise TypeError(f"Spark fits ExplicitALS and ImplicitALS, but not {type(model).__name__}.")
-    assert isinstance(model, ALSModel)
     if model.early_stopping:
         raise ValueError(
             "early_stopping does not run on Spark. Set it to False, and stop by tol or max_iter."
         )
-    if value is None and model._takes_ratings:
+    if value is None and model.feedback.is_predicted:
         raise ValueError("ExplicitALS learns from ratings: pass the name of their column as value.")
-    return model
 
 
 def _select(
@@ -144,14 +139,3 @@ def _select(
     )
     names = {name: columns.describe(key, name) for name, key in (ids | numbers).items()}
     return layout, events, names
-
-
-def _check_memory(settings: dict[str, str], model: ALSModel, setup: Setup, dtype: np.dtype) -> None:
-    (n_users, n_items), k = setup.shape, int(model.n_components)
-    variational = model._takes_ratings and model.reg == "auto"
-    has_features = setup.features[0] is not None, setup.features[1] is not None
-    check_fits(
-        settings,
-        half_step_traffic(setup.shape, k, dtype, variational, has_features),
-        f"A fit of {n_users:,} users and {n_items:,} items with n_components={k}",
-    )

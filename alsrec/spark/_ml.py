@@ -19,7 +19,7 @@ from pyspark.sql import DataFrame
 from alsrec import ExplicitALS, ImplicitALS, Recommender, load, save
 from alsrec._data.parameters import check_option
 from alsrec.spark._fit import fit
-from alsrec.spark._serving import predict
+from alsrec.spark._scoring import predict
 
 _OWN = {
     "implicitPrefs": (False, "whether to fit ImplicitALS, and not ExplicitALS"),
@@ -83,7 +83,8 @@ class ALS(Estimator, HasPredictionCol, HasWeightCol, DefaultParamsReadable, Defa
 
 for _name in [*_OWN, *_OF_MODELS]:
     _doc = _OWN[_name][1] if _name in _OWN else "as in ExplicitALS or ImplicitALS"
-    setattr(ALS, _name, Param(Params._dummy(), _name, _doc))
+    # PySpark declares its own parameters in this way.
+    setattr(ALS, _name, Param(Params._dummy(), _name, _doc))  # noqa: SLF001
 
 
 class ALSModel(Model, HasPredictionCol, DefaultParamsReadable, DefaultParamsWritable):

@@ -66,17 +66,16 @@ def test_the_loss_is_the_documented_free_energy_and_never_rises(solver, fit_bias
     n, noise, ratings = np.count_nonzero(weights), model.noise_variance_, np.nan_to_num(ratings)
     weights *= n / weights.sum()
     spread = np.average((ratings - model.global_bias_) ** 2, weights=weights)
-    users, items = (side.rows for side in model._sides)
+    users, items = model.predictor_.rows
     (vu, vx), (vi, vy) = (np.split(rows.variances, [1], axis=1) for rows in (users, items))
     scores = model.global_bias_ + users.bias[:, None] + items.bias + users.factors @ items.factors.T
     squares = (ratings - scores) ** 2 + vu + vi.T
     squares += users.factors**2 @ vy.T + vx @ (items.factors**2 + vy).T
     energy = (weights * squares).sum() / noise + n * np.log(noise / spread)
     hoped = np.append(0.2 * spread, 0.2 / (1 + np.arange(k) / 32) * np.sqrt(noise))
-    for side, counts in zip(
-        model._sides, ((weights > 0).sum(1), (weights > 0).sum(0)), strict=True
-    ):
-        rows, prior, used = side.rows.take(counts > 0), side.prior, slice(1 - fit_bias, None)
+    for side, prior in enumerate(model.predictor_.priors):
+        counts, used = (weights > 0).sum(axis=1 - side), slice(1 - fit_bias, None)
+        rows = model.predictor_.rows[side].take(counts > 0)
         means = prior.mean + np.log1p(counts[counts > 0, None]) * prior.slope
         distance = (np.column_stack([rows.bias, rows.factors]) - means)[:, used]
         v, p = rows.variances[:, used], noise / prior.precision[used]

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import norm
 
 from alsrec import ExposureALS, ImplicitALS
-from alsrec._als import exposure
+from alsrec._models import exposure_em
 from alsrec.metrics import ndcg_at_n
 
 
@@ -42,14 +42,14 @@ def dense_em(clicks, k, reg, precision, prior, strength, n_sweeps):
 
 @pytest.mark.parametrize("precision", [1, 3])
 def test_it_converges_to_the_answer_of_dense_em(monkeypatch, precision):
-    monkeypatch.setattr(exposure, "_ROWS", 32)
-    monkeypatch.setattr(exposure, "_COLUMNS", 16)
+    monkeypatch.setattr(exposure_em, "_ROWS", 32)
+    monkeypatch.setattr(exposure_em, "_COLUMNS", 16)
     clicks = plant(40, 30)[0]
     settings = {"reg": precision, "precision": precision, "prior_exposure": 0.2}
     model = ExposureALS(3, **settings, prior_strength=20, max_iter=150, tol=0, random_state=0)
     model.set_params(n_threads=1).fit(clicks)
     scores, chance, loss = dense_em(clicks, 3, *settings.values(), 20, 150)
-    assert_allclose(model.decision_function(clicks), scores, atol=2e-3)
+    assert_allclose(model.transform(clicks) @ model.item_factors_.T, scores, atol=2e-3)
     assert_allclose(model.exposure_, chance, atol=1e-5)
     assert model.loss_curve_[-1] == pytest.approx(loss)
     assert np.diff(model.loss_curve_).max() < 1e-9

@@ -6,11 +6,12 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from alsrec import ImplicitALS
-from alsrec._als.interactions import LocalInteractions
 from alsrec._als.objective import Objective
+from alsrec._als.weighing import Confidence
+from alsrec._core.dataset import Dataset
 from alsrec._data.entries import Entries
-from alsrec._models.confidence import confidence_terms
-from alsrec._models.implicit_defaults import Census, default_alpha, default_reg
+from alsrec._data.feedback import Counts
+from alsrec._models.implicit_defaults import MatrixSummary, default_alpha, default_reg
 from alsrec.datasets import make_interactions
 from alsrec.metrics import ndcg_at_n
 
@@ -70,15 +71,15 @@ def test_unused_ids_leave_the_defaults_alone(plays):
     assert quality(*split(gapped)) > 0.95 * quality(*split(plays))
 
 
-def test_a_census_adds_up_its_blocks():
+def test_a_summary_adds_up_its_blocks():
     X = make_interactions(20_000, 5_000, random_state=0)
-    data = LocalInteractions(Entries(X.indptr.astype(np.int64), X.indices, X.data, 5_000))
+    data = Dataset(Entries.from_csr(X), Counts())
     assert len(data.summarize(lambda block: None)) > 1
-    census = Census.of(data, lambda block: confidence_terms(block, "linear", 1, 1))
+    summary = MatrixSummary.of(data, Confidence("linear", 1, 1))
     counts = (X > 0).sum(axis=0)
-    assert census.n_users == 20_000
-    assert_allclose(census.item_counts, counts[counts > 0])
-    assert census.strength == pytest.approx(X.data.mean())
+    assert summary.n_users == 20_000
+    assert_allclose(summary.item_counts, counts[counts > 0])
+    assert summary.strength == pytest.approx(X.data.mean())
 
 
 @pytest.mark.parametrize(
@@ -151,11 +152,11 @@ def test_large_matrices_get_values_near_the_published_optima(
     # The log-normal popularity stands in for the real one.
     popularity = np.random.default_rng(0).lognormal(0, 1.2, n_items)
     counts = np.ceil(popularity * n_entries / popularity.sum())
-    census = Census((n_users, n_items), n_users, counts, 1.0)
-    objective = Objective(0, "weight", background=1)
+    summary = MatrixSummary((n_users, n_items), n_users, counts, 1.0)
+    objective = Objective(0, "weight", unobserved_weight=1)
     alpha = 1 / unobserved_weight
-    assert 1 / 4 < default_alpha(census, objective) / alpha < 4
-    assert 1 / 2 < default_reg(census, objective, alpha) / (reg * (1 + unobserved_weight)) < 2
+    assert 1 / 4 < default_alpha(summary, objective) / alpha < 4
+    assert 1 / 2 < default_reg(summary, objective, alpha) / (reg * (1 + unobserved_weight)) < 2
 
 
 def test_the_default_stop_leaves_little_to_gain(plays):

@@ -8,6 +8,7 @@ from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.utils import get_tags
 
 from alsrec import BPR, ExposureALS, ImputedSVD, Recommender, load, save
+from alsrec._core.reading import read_entries
 from alsrec.datasets import make_interactions, make_ratings
 
 OF_CLICKS = [BPR(12, max_iter=40), ExposureALS(12), ExposureALS(12, rank_by="click")]
@@ -88,7 +89,10 @@ def test_a_loaded_recommender_updates_and_explains_as_the_saved_one(model, event
 def test_contributions_add_up_to_the_factors_part_of_a_score(model):
     X = make_interactions(300, 100, random_state=0)
     model = clone(model).set_params(random_state=0).fit(X)
-    sums = [model._contributions(model._read(X[[3]], None), item).sum() for item in range(100)]
+    sums = [
+        model.predictor_.contributions(read_entries(model, X[[3]], None), item, 1).sum()
+        for item in range(100)
+    ]
     expected = model.item_factors_ @ model.user_factors_[3]
     assert np.linalg.norm(sums - expected) < 0.15 * np.linalg.norm(expected)
 

@@ -4,7 +4,9 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from alsrec import ImputedSVD
-from alsrec._als.side import ITEMS
+from alsrec._core.dataset import Query
+from alsrec._core.reading import read_entries
+from alsrec._data.entries import ITEMS
 
 each_fill = pytest.mark.parametrize("fill", ["user", "item", "global"])
 
@@ -46,8 +48,10 @@ def test_it_equals_the_svd_of_the_dense_filled_matrix(fill, shape, k):
 def test_items_fold_in_to_their_own_factors(fill):
     ratings = make((60, 40))
     model = ImputedSVD(5, fill=fill, missing_values=np.nan, random_state=0).fit(ratings)
-    by_item = model._read(ratings, None).transpose(1)
-    assert_allclose(model._fold_in(ITEMS, by_item).factors, model.item_factors_, atol=1e-8)
+    by_item = read_entries(model, ratings, None).transpose(1)
+    assert_allclose(
+        model.predictor_.fold_in(ITEMS, Query(by_item), 1).factors, model.item_factors_, atol=1e-8
+    )
 
 
 @each_fill
@@ -84,4 +88,8 @@ def test_a_contribution_is_what_the_score_loses_without_that_rating():
     rated = np.flatnonzero(~np.isnan(ratings[0]))
     without = np.where(np.eye(40)[rated], np.nan, ratings[0])
     losses = model.decision_function(ratings[:1])[0, 7] - model.decision_function(without)[:, 7]
-    assert_allclose(model._contributions(model._read(ratings[:1], None), 7), losses, atol=1e-12)
+    assert_allclose(
+        model.predictor_.contributions(read_entries(model, ratings[:1], None), 7, 1),
+        losses,
+        atol=1e-12,
+    )

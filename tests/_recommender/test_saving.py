@@ -15,7 +15,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from alsrec import ExplicitALS, ImplicitALS, Recommender, load, save
-from alsrec._recommender.archive import as_bytes, from_bytes
+from alsrec._saving.archive import as_bytes, from_bytes
 
 SAVED = Path(__file__).parents[1] / "saved" / "version_1"
 ANSWERS = json.loads((SAVED / "answers.json").read_text())
@@ -140,8 +140,8 @@ def test_foreign_and_newer_files_are_named_as_such(good_file, tmp_path):
     for name in ("pickle", "other.npz"):
         with pytest.raises(ValueError, match=r"not a file that alsrec\.save wrote"):
             load(tmp_path / name)
-    with pytest.raises(ValueError, match=r"format version 2.*Upgrade"):
-        load(rewritten(good_file, lambda header, _: header.update(version=2)))
+    with pytest.raises(ValueError, match=r"format version 3.*Upgrade"):
+        load(rewritten(good_file, lambda header, _: header.update(version=3)))
     with pytest.raises(ImportError, match="class Later"):
         load(rewritten(good_file, lambda header, _: header["model"].update({"class": "Later"})))
 

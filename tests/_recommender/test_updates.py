@@ -12,6 +12,7 @@ import pytest
 from events import ALL_MODELS, each_model, fitted, make_events
 
 from alsrec import ExplicitALS, ImplicitALS, Recommender
+from alsrec._core.state import to_state
 
 NEWS = pd.DataFrame(
     {
@@ -31,7 +32,7 @@ def state(rec):
         rec.history_.toarray(),
         rec.recommend(users, 60).to_dict("list"),
         model.n_features_in_,
-        [(copy.deepcopy(side.rows.arrays()), side.gram) for side in model._sides],
+        copy.deepcopy(to_state(model.predictor_)),
     ]
 
 
@@ -41,10 +42,11 @@ def history_table(rec):
 
 
 def assert_grams_are_current(rec):
-    for side in rec.estimator_._sides:
-        factors = side.rows.factors.astype(float)
-        gram = factors.T @ (factors * side.rows.weight[:, None])
-        np.testing.assert_allclose(side.gram, gram, atol=1e-5 * gram.max())
+    predictor = rec.estimator_.predictor_
+    for side, kept in enumerate(getattr(predictor, "grams", None) or ()):
+        factors = predictor.rows[side].factors.astype(float)
+        gram = (factors.T * getattr(predictor.rows[side], "gram_weight", 1)) @ factors
+        np.testing.assert_allclose(kept, gram, atol=1e-5 * gram.max())
 
 
 @each_model
@@ -183,7 +185,7 @@ def test_readers_see_only_whole_updates():
 def test_a_child_forked_during_a_read_can_update():
     rec = fitted(ImplicitALS, make_events())
     child = multiprocessing.get_context("fork").Process(target=rec.partial_fit, args=[[("u01", 7)]])
-    with rec._reading():
+    with rec.state_.lock.reading():
         child.start()
     child.join(30)
     child.kill()

@@ -10,8 +10,9 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 
 from alsrec import ExplicitALS, ImplicitALS, Recommender, metrics
+from alsrec._core import measures
 from alsrec.datasets import make_interactions, make_ratings
-from alsrec.model_selection import Scorer, UserKFold, _measures, evaluate, mask_split
+from alsrec.model_selection import Scorer, UserKFold, evaluate, mask_split
 
 RANKING = ["precision", "recall", "ndcg", "map", "mrr", "hit_rate"]
 
@@ -34,7 +35,7 @@ def counts():
 
 @pytest.mark.parametrize("weighted", [False, True])
 def test_model_and_popularity_match_a_dense_sort(counts, weighted, monkeypatch):
-    monkeypatch.setattr(_measures, "_BLOCK_CELLS", 1000)
+    monkeypatch.setattr(measures, "_BLOCK_CELLS", 1000)
     model, train, test = counts
     weights = np.random.default_rng(0).lognormal(size=test.shape) if weighted else None
     names = [*RANKING, "auc", "coverage", "popularity_bias"]

@@ -15,7 +15,7 @@ from pyspark import SparkContext
 
 from alsrec import ExplicitALS, ImplicitALS, Recommender
 from alsrec.spark import fit
-from alsrec.spark._interactions import SparkRowSet
+from alsrec.spark._distributed import SparkRowSet
 
 SHORT = {"max_iter": 2, "tol": 0}
 

@@ -6,9 +6,9 @@ import pytest
 pytest.importorskip("pyspark")
 
 from alsrec import ExplicitALS, ImplicitALS
-from alsrec._als.interactions import LocalRowSet
+from alsrec._kernels.rows import Terms
 from alsrec.datasets import make_interactions
-from alsrec.spark._interactions import _HalfStep
+from alsrec.spark._distributed import _HalfStep
 from alsrec.spark._memory import Traffic, check_fits, half_step_traffic
 
 GB = 2**30
@@ -17,15 +17,14 @@ ROOMY = {"spark.driver.memory": "9G", "spark.executor.memory": "4096", "spark.ex
 
 @pytest.mark.parametrize("model", [ExplicitALS(40, max_iter=2), ImplicitALS(40, max_iter=2)])
 def test_the_formulas_bound_the_bytes_closely(model, monkeypatch):
-    solve, sizes = LocalRowSet.solve, []
+    solve, sizes = Terms.solve, []
 
-    def measuring(self, problem, solver, rows, n_threads):
-        step = _HalfStep(problem, solver, rows.factors, rows.bias, rows.variances is not None)
-        result = rows.factors, rows.bias, rows.variances
+    def measuring(self, problem, solver, result, n_threads):
+        step = _HalfStep(problem, solver, *result[:2], result[2] is not None)
         sizes.append([len(pickle.dumps(sent)) for sent in (step, result)])
-        return solve(self, problem, solver, rows, n_threads)
+        return solve(self, problem, solver, result, n_threads)
 
-    monkeypatch.setattr(LocalRowSet, "solve", measuring)
+    monkeypatch.setattr(Terms, "solve", measuring)
     model.fit(make_interactions(3000, 1000, random_state=0).astype(np.float32))
     variational = isinstance(model, ExplicitALS)
     stated = half_step_traffic((3000, 1000), 40, np.dtype("float32"), variational, (False, False))

@@ -13,12 +13,14 @@ import pyarrow.compute as pc
 from pyspark import Broadcast
 from pyspark.sql import Column, DataFrame, functions, types
 from pyspark.sql.pandas.types import from_arrow_type, to_arrow_schema
+from sklearn.utils.validation import check_is_fitted
 
-from alsrec._als.side import ITEMS, USERS, Rows
+from alsrec._core.state import to_state
+from alsrec._data.entries import ITEMS, SIDE_NAMES, USERS
 from alsrec._data.ids import holds_text, read_ids
 from alsrec._data.parameters import check_number, check_option
-from alsrec._recommender.events import Layout
-from alsrec._recommender.fitted import NAMES, Fitted
+from alsrec._recommender.fitted import Fitted
+from alsrec._recommender.layout import Layout
 from alsrec._recommender.recommender import Recommender
 from alsrec.spark._cluster import task_slots, task_threads
 from alsrec.spark._columns import Columns
@@ -169,8 +171,8 @@ def predict(recommender: Recommender, pairs: DataFrame, output: str = "predictio
 def _fitted(recommender: Recommender) -> Fitted:
     if not isinstance(recommender, Recommender):
         raise TypeError(f"recommender must be a Recommender, not {type(recommender).__name__}.")
-    with recommender._reading() as fitted:
-        return fitted
+    check_is_fitted(recommender)
+    return recommender.state_
 
 
 def _ids(fitted: Fitted, frame: DataFrame, name: str, side: int) -> Column:
@@ -179,13 +181,13 @@ def _ids(fitted: Fitted, frame: DataFrame, name: str, side: int) -> Column:
     if name == "users" and len(frame.columns) == 1:
         key = 0
     else:
-        key = fitted.layout._keys(columns.header)[side]
-    ids, known = columns.ids(key, NAMES[side]), fitted.ids[side].ids
-    if columns.holds_text(key, NAMES[side]) != holds_text(known):
+        key = fitted.layout.keys(columns.header)[side]
+    ids, known = columns.ids(key, SIDE_NAMES[side]), fitted.ids[side].ids
+    if columns.holds_text(key, SIDE_NAMES[side]) != holds_text(known):
         kind = "strings" if holds_text(known) else "numbers"
         raise TypeError(
-            f"The known {NAMES[side]} ids are {kind}, such as {known.item(0)!r}, but "
-            f"{columns.describe(key, NAMES[side])} holds none. Cast it to {kind}."
+            f"The known {SIDE_NAMES[side]} ids are {kind}, such as {known.item(0)!r}, but "
+            f"{columns.describe(key, SIDE_NAMES[side])} holds none. Cast it to {kind}."
         )
     return ids
 
@@ -202,25 +204,26 @@ def _broadcast(recommender: Recommender, frame: DataFrame, with_history: bool) -
     """Send what scoring needs. Spark releases it once no DataFrame refers to it."""
     context, fitted = frame.sparkSession.sparkContext, _fitted(recommender)
     with fitted.lock.unchanging:
-        model = copy.copy(fitted.model)
-        users, items = (
-            replace(side, rows=Rows(side.rows.factors, side.rows.bias, side.rows.weight))
-            for side in model._sides
-        )
-        model._sides = users, items
-        size = sum(array.nbytes for side in model._sides for array in side.rows.arrays().values())
-        if with_history:
-            sums = fitted.history("leave out seen items").whole(fitted.shape)
-            size += sums.data.nbytes + sums.indices.nbytes
+        predictor = fitted.model.predictor_.for_scoring()
+        model = copy.copy(fitted.model).set_predictor(predictor)
+        size = _n_bytes(to_state(predictor))
+        if with_history := with_history or predictor.needs_history:
+            size += _n_bytes(fitted.entries("score on Spark").arrays())
         check_fits(dict(context.getConf().getAll()), [Traffic(size, 0)], "This Recommender")
         light = Recommender(model)
-        light._fitted = replace(
+        light.state_ = replace(
             fitted,
             model=model,
-            layout=Layout.expected("pyarrow", *NAMES),
+            layout=Layout.expected("pyarrow", *SIDE_NAMES),
             by_user=fitted.by_user if with_history else None,
         )
         return context.broadcast(light)
+
+
+def _n_bytes(state: Any) -> int:
+    if isinstance(state, dict | list | tuple):
+        return sum(map(_n_bytes, state.values() if isinstance(state, dict) else state))
+    return getattr(state, "nbytes", 0)
 
 
 def _in_task(shared: Broadcast) -> Recommender:

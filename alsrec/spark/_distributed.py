@@ -7,16 +7,15 @@ from operator import itemgetter
 from typing import Any, TypeVar
 
 import numpy as np
-from pyspark import RDD, Broadcast
-from scipy import sparse
+from pyspark import RDD
 
-from alsrec._als.interactions import LocalInteractions, LocalRowSet, RowSet
-from alsrec._als.side import ITEMS, USERS, Rows
-from alsrec._data.entries import Entries
+from alsrec._core import Dataset
+from alsrec._core.dataset import blocks
+from alsrec._data.entries import ITEMS, USERS, Entries
+from alsrec._data.features import FeaturePair
 from alsrec._kernels import dense
-from alsrec._kernels.rows import RowProblem, Solver, Terms
-from alsrec._recommender.events import as_entries
-from alsrec.spark._blocks import Span
+from alsrec._kernels.rows import RowProblem, RowSet, Solver, Terms, Unknowns
+from alsrec.spark._blocks import Merge, Span
 from alsrec.spark._cluster import Resources, gather, raise_errors, task_threads
 
 T = TypeVar("T")
@@ -24,30 +23,23 @@ T = TypeVar("T")
 _DIGIT = 16  # The bits of the median that one job finds.
 
 
-class SparkInteractions:
-    """`Interactions` over the partitions of `shuffle_into_blocks`."""
+class SparkDataset(Dataset):
+    """A `Dataset` over the cached partitions of `shuffle_into_blocks`. It has no `entries`."""
 
-    def __init__(
-        self,
-        sums: RDD,
-        spans: list[Span],
-        shape: tuple[int, int],
-        dtype: np.dtype,
-        resources: Resources,
-    ) -> None:
-        self.shape, self.dtype, self.context = shape, dtype, resources.context
-        self._sums, self._spans = sums, spans
-        self._blocks = resources.cache(sums.mapValues(_checked_entries))
+    def __init__(self, cached: RDD, spans: list[Span], merge: Merge, features: FeaturePair) -> None:
+        self._blocks, self._spans, self.context = cached, spans, cached.context
+        self.dtype, self.feedback, self.features = merge.dtype, merge.feedback, features
         counts = gather(self._blocks, _counts, range(len(spans)))
         raise_errors(counts)
         self._counts = self.by_side(counts)
+        self.shape = len(self._counts[USERS]), len(self._counts[ITEMS])
 
     def counts(self, side: int) -> np.ndarray:
         return self._counts[side]
 
     def run(self, function: Callable[[slice, Entries], T], *sides: int) -> list[T]:
         """`function` of the rows and entries of each block of `sides`, in one job."""
-        return gather(self._blocks, partial(_apply, function), self._partitions(*sides))
+        return gather(self._blocks, lambda b: function(b[0].rows, b[1]), self._partitions(*sides))
 
     def spans(self, side: int) -> list[slice]:
         return [span.rows for span in self._spans if span.side == side]
@@ -59,13 +51,14 @@ class SparkInteractions:
     def _partitions(self, *sides: int) -> list[int]:
         return [number for number, span in enumerate(self._spans) if span.side in sides]
 
-    def history(self) -> sparse.csr_array:
-        """All the sums, on the driver. A job for each block keeps them out of its Java heap."""
-        parts = [gather(self._sums, itemgetter(1), [p])[0] for p in self._partitions(USERS)]
-        return sparse.vstack(parts, format="csr")
+    def history(self) -> Entries:
+        """All entries, on the driver. A job for each block keeps them out of its Java heap."""
+        parts = [gather(self._blocks, itemgetter(1), [p])[0] for p in self._partitions(USERS)]
+        return Entries.stack(parts)
 
     def summarize(self, function: Callable[[Entries], T]) -> list[T]:
-        return [part for parts in self.run(partial(_summaries, function), USERS) for part in parts]
+        found = self.run(lambda _, entries: [*map(function, blocks(entries))], USERS)
+        return [part for parts in found for part in parts]
 
     def median(self) -> float:
         """Find the two middle values digit by digit: positive floats sort as their bits do."""
@@ -81,8 +74,8 @@ class SparkInteractions:
                 found[middle] = prefix << _DIGIT | digit
         return float(np.array(found, f"u{self.dtype.itemsize}").view(self.dtype).mean())
 
-    def weigh(self, to_terms: Callable[[Entries], Terms], n_threads: int) -> tuple[RowSet, RowSet]:
-        weighed = _Weighed(self, to_terms)
+    def weigh(self, weighing: Callable[[Entries], Terms], n_threads: int) -> tuple[RowSet, RowSet]:
+        weighed = _Weighed(self, weighing)
         return SparkRowSet(weighed, USERS), SparkRowSet(weighed, ITEMS)
 
 
@@ -90,12 +83,14 @@ class SparkInteractions:
 class _Weighed:
     """Each task weighs its own entries, which costs less than caching them a second time."""
 
-    data: SparkInteractions
-    to_terms: Callable[[Entries], Terms]
+    data: SparkDataset
+    weighing: Callable[[Entries], Terms]
 
     @cached_property
     def totals(self) -> list[np.ndarray]:
-        return self.data.by_side(self.data.run(partial(_totals, self.to_terms), USERS, ITEMS))
+        weighing = self.weighing  # A task must not take `self` along.
+        totals = self.data.run(lambda _, part: weighing(part).totals(task_threads()), USERS, ITEMS)
+        return self.data.by_side(totals)
 
 
 class SparkRowSet:
@@ -109,24 +104,31 @@ class SparkRowSet:
         return self._weighed.totals[self._side]
 
     def cover(self, column_weight: np.ndarray, n_threads: int) -> np.ndarray:
-        return np.concatenate(self._run(_cover, column_weight))
+        parts = self._run(
+            lambda weight, _, terms: terms.cover(weight, task_threads()), column_weight
+        )
+        return np.concatenate(parts)
 
-    def solve(self, problem: RowProblem, solver: Solver, rows: Rows, n_threads: int) -> np.ndarray:
-        # Only CG starts from the rows' present values.
-        start = rows.factors if solver.steps and rows.factors.any() else None
-        step = _HalfStep(problem, solver, start, rows.bias, rows.variances is not None)
+    def solve(
+        self, problem: RowProblem, solver: Solver, unknowns: Unknowns, n_threads: int
+    ) -> np.ndarray:
+        factors, bias, variances = unknowns
+        start = factors if solver.steps and factors.any() else None  # Only CG starts from them.
+        step = _HalfStep(problem, solver, start, bias, variances is not None)
         total, spans = np.zeros(2), self._weighed.data.spans(self._side)
         for span, (solved, losses) in zip(spans, self._run(_solve, step), strict=True):
-            for name, array in solved.items():
-                getattr(rows, name)[span] = array
+            for array, part in zip(unknowns, solved, strict=True):
+                if array is not None:
+                    array[span] = part
             total += losses
         return total
 
-    def _run(self, function: Callable[..., T], value: Any) -> list[T]:
-        data = self._weighed.data
+    def _run(self, function: Callable[[Any, slice, Terms], T], value: Any) -> list[T]:
+        """`function` of a broadcast value, and of each block's rows and terms."""
+        data, weighing = self._weighed.data, self._weighed.weighing
         with Resources(data.context) as resources:
-            task = partial(function, resources.broadcast(value), self._weighed.to_terms)
-            return data.run(task, self._side)
+            sent = resources.broadcast(value)
+            return data.run(lambda at, part: function(sent.value, at, weighing(part)), self._side)
 
 
 @dataclass
@@ -145,35 +147,15 @@ class _HalfStep:
         self.problem = replace(self.problem, fixed=dense.aligned_copy(self.problem.fixed))
 
 
-def _solve(
-    shared: Broadcast, to_terms: Callable[[Entries], Terms], span: slice, entries: Entries
-) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    step, n_rows = shared.value, entries.shape[0]
+def _solve(step: _HalfStep, span: slice, terms: Terms) -> tuple[Unknowns, np.ndarray]:
+    n_rows = span.stop - span.start
     problem, dtype = step.problem.for_rows(span), step.bias.dtype
-    solved = {
-        "factors": dense.aligned(n_rows, problem.fixed.shape[1], dtype),
-        "bias": step.bias[span].copy(),
-    }
+    factors = dense.aligned(n_rows, problem.fixed.shape[1], dtype)
     if step.factors is not None:
-        solved["factors"][:] = step.factors[span]
-    if step.has_variances:
-        solved["variances"] = np.zeros((n_rows, len(problem.mean)), dtype)
-    rows = Rows(weight=np.ones(n_rows, dtype), **solved)
-    return solved, LocalRowSet(to_terms(entries)).solve(problem, step.solver, rows, task_threads())
-
-
-def _cover(
-    shared: Broadcast, to_terms: Callable[[Entries], Terms], span: slice, entries: Entries
-) -> np.ndarray:
-    return to_terms(entries).cover(shared.value, task_threads())
-
-
-def _totals(to_terms: Callable[[Entries], Terms], span: slice, entries: Entries) -> np.ndarray:
-    return to_terms(entries).totals(task_threads())
-
-
-def _summaries(function: Callable[[Entries], T], span: slice, entries: Entries) -> list[T]:
-    return LocalInteractions(entries).summarize(function)
+        factors[:] = step.factors[span]
+    variances = np.zeros((n_rows, len(problem.mean)), dtype) if step.has_variances else None
+    solved = factors, step.bias[span].copy(), variances
+    return solved, terms.solve(problem, step.solver, solved, task_threads())
 
 
 def _next_digits(entries: Entries, prefixes: set[int], shift: int) -> dict[int, np.ndarray]:
@@ -185,17 +167,6 @@ def _next_digits(entries: Entries, prefixes: set[int], shift: int) -> dict[int, 
     }
 
 
-def _checked_entries(sums: sparse.csr_array) -> Entries | ValueError:
-    try:
-        return as_entries(sums)
-    except ValueError as error:
-        return ValueError(str(error).replace("y or sample_weight", "A value or weight"))
-
-
 def _counts(block: tuple[Span, Entries | ValueError]) -> np.ndarray | ValueError:
     _, entries = block
     return entries if isinstance(entries, ValueError) else entries.counts
-
-
-def _apply(function: Callable[[slice, Entries], T], block: tuple[Span, Entries]) -> T:
-    return function(block[0].rows, block[1])

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 FORMAT = "alsrec"
-VERSION = 1
+VERSION = 2
 
 
 def as_bytes(value: Any) -> np.ndarray:
@@ -43,8 +43,8 @@ def write_archive(path: str | os.PathLike[str], model: Any, arrays: dict[str, An
         draft.unlink(missing_ok=True)
 
 
-def read_archive(path: str | os.PathLike[str]) -> tuple[Any, dict[str, np.ndarray]]:
-    """What `write_archive` was given."""
+def read_archive(path: str | os.PathLike[str]) -> tuple[int, Any, dict[str, np.ndarray]]:
+    """The format's version, and what `write_archive` was given."""
     with open(path, "rb") as file:
         if file.read(2) != b"PK":
             raise _foreign(path)
@@ -59,12 +59,12 @@ def read_archive(path: str | os.PathLike[str]) -> tuple[Any, dict[str, np.ndarra
             raise damaged(path, error) from error
     if header.get("format") != FORMAT:
         raise _foreign(path)
-    if header.get("version") != VERSION:
+    if header.get("version") not in range(1, VERSION + 1):
         raise ValueError(
             f"{path} has format version {header.get('version')}, but this release of alsrec reads "
-            f"version {VERSION}. Upgrade alsrec."
+            f"versions up to {VERSION}. Upgrade alsrec."
         )
-    return header.get("model"), arrays
+    return header["version"], header.get("model"), arrays
 
 
 def _read_members(archive: zipfile.ZipFile) -> dict[str, np.ndarray]:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from alsrec._data.sparse_input import check_structure
-from alsrec._recommender.archive import as_bytes, from_bytes
+from alsrec._saving.archive import as_bytes, from_bytes
 
 
 def encode(value: Any, path: str, arrays: dict[str, np.ndarray]) -> Any:

@@ -18,12 +18,45 @@ from typing import Any
 import numpy as np
 
 from alsrec._als.basis import principal_axes
-from alsrec._als.side import ITEMS
-from alsrec._data.entries import Entries
+from alsrec._core import saved
+from alsrec._data.entries import ITEMS, Entries
 from alsrec._kernels import dense
 from alsrec._kernels.rows import RowProblem, Solver, Terms, solve_rows
 
 _ROWS, _COLUMNS = 128, 1024  # A tile of cells, which stays in a core's cache.
+LEAST_CHANCE = 1e-6  # No exposure comes closer to 0 or 1.
+_FOLD_IN_STEPS, _FOLD_IN_TOLERANCE = 50, 1e-3
+
+
+@dataclass(frozen=True)
+class ExposureObjective:
+    """The parameters of `ExposureALS` that EM needs."""
+
+    reg: float = saved("reg")
+    precision: float = saved("precision")
+    prior_exposure: float = saved("prior_exposure")
+    prior_strength: float = saved("prior_strength")
+
+    def exposure(self, by_item: Entries, met: np.ndarray | float) -> np.ndarray:
+        """The posterior mode, if each item was met by its users and by `met` others."""
+        exposed = by_item.counts + met + self.prior_strength * self.prior_exposure
+        share = exposed / (by_item.n_columns + self.prior_strength)
+        return share.clip(LEAST_CHANCE, 1 - LEAST_CHANCE).astype(by_item.values.dtype)
+
+    def loss(
+        self, entries: Entries, users: np.ndarray, items: np.ndarray, exposure: np.ndarray
+    ) -> float:
+        """The loss if no empty cell could have been met."""
+        rows, columns, misfit = entries.row_numbers(), entries.indices, 0.0
+        for start in range(0, len(rows), 4096):
+            part = slice(start, start + 4096)
+            scores = np.vecdot(users[rows[part]], items[columns[part]])
+            misfit += np.square(1 - scores).sum(dtype=float)
+        squares = np.square(users).sum(dtype=float) + np.square(items).sum(dtype=float)
+        met = np.bincount(columns, minlength=len(items)) + self.prior_strength * self.prior_exposure
+        missed, chance = len(users) + self.prior_strength - met, exposure.astype(float)
+        chances = met @ np.log(chance) + missed @ np.log1p(-chance)
+        return (self.precision * misfit + self.reg * squares) / 2 - chances
 
 
 @dataclass(frozen=True)
@@ -42,14 +75,14 @@ class HalfStep:
 
     def __init__(
         self,
+        objective: ExposureObjective,
         side: int,
         fixed: np.ndarray,
         fixed_exposure: np.ndarray | None,
-        precision: float,
-        reg: float,
         n_threads: int,
     ) -> None:
-        self._side, self._precision, self._reg, self._n_threads = side, precision, reg, n_threads
+        self._objective, self._side, self._n_threads = objective, side, n_threads
+        self._precision, self._reg = objective.precision, objective.reg
         self._k, self._fixed = fixed.shape[1], dense.aligned_copy(fixed)
         self._fixed_odds = self._odds(fixed_exposure)
         gram = dense.gram(self._fixed, _chance(self._fixed_odds), n_threads)
@@ -137,10 +170,29 @@ class HalfStep:
         solve_rows(terms, problem, Solver(), factors, None, None, self._n_threads)
         return factors[:, :k]
 
-    def contributions(self, entries: Entries, user: np.ndarray, item: np.ndarray) -> np.ndarray:
-        """Split a settled user's score for an item. Both come in the original basis."""
+    def settle(self, entries: Entries) -> tuple[np.ndarray, np.ndarray | None]:
+        """Run EM from zero on each row until it settles. Return the factors and items' exposure."""
+        factors = np.zeros((entries.shape[0], self._k), self.axes.dtype)
+        exposure = self._objective.exposure(entries, 0) if self._side == ITEMS else None
+        moving = np.arange(len(factors))
+        for _ in range(_FOLD_IN_STEPS):
+            before, chance = factors[moving], None if exposure is None else exposure[moving]
+            sums = self.expect(entries, before, chance)
+            factors[moving] = after = self.maximise(entries, sums.pull, chance)
+            change = np.linalg.norm(after - before, axis=1)
+            unsettled = change > _FOLD_IN_TOLERANCE * np.linalg.norm(after, axis=1)
+            if exposure is not None:
+                exposure[moving] = self._objective.exposure(entries, sums.met)
+                unsettled |= np.abs(exposure[moving] / chance - 1) > _FOLD_IN_TOLERANCE
+            if not unsettled.any():
+                break
+            moving, entries = moving[unsettled], entries.take(np.flatnonzero(unsettled))
+        return factors @ self.axes.T, exposure
+
+    def contributions(self, entries: Entries, item: np.ndarray) -> np.ndarray:
+        """Split one user's score for an item, whose factors come in the original basis."""
         fixed = self._fixed[:, : self._k].astype(float)
-        scores = fixed @ (user @ self.axes)
+        scores = fixed @ (self.settle(entries)[0][0] @ self.axes)
         met = _chance(self._fixed_odds * np.exp(-self._precision / 2 * scores**2))
         met[entries.indices] = 1
         system = (fixed.T * met) @ fixed + self._reg / self._precision * np.eye(self._k)

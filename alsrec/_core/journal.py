@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from alsrec._kernels.growing import resized
+
 
 class Journal:
     """Makes changes in place and remembers how to reverse them.
@@ -25,8 +27,12 @@ class Journal:
         self.on_failure(lambda: setattr(owner, name, old))
         setattr(owner, name, value)
 
-    def write(self, array: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
-        """``array[rows] = values``"""
+    def write(self, owner: object, name: str, rows: np.ndarray, values: np.ndarray) -> None:
+        """``owner.name[rows] = values``, where rows past the end are appended."""
+        array = getattr(owner, name)
+        size = max(len(array), int(rows.max()) + 1)
+        if size > len(array) or not array.flags.writeable:  # joblib can load arrays read-only.
+            self.set(owner, name, array := resized(array, size))
         old = array[rows]
         self.on_failure(lambda: array.__setitem__(rows, old))
         array[rows] = values

@@ -10,7 +10,7 @@ from alsrec._data.features import Features, read_features
 from alsrec._data.ids import Ids, read_ids
 from alsrec._data.labels import check_labels
 from alsrec._data.tables import Table, read_numbers
-from alsrec._recommender.events import Layout
+from alsrec._recommender.layout import Layout
 
 Named = tuple[np.ndarray, list[str] | None]
 

@@ -1,0 +1,160 @@
+"""What ExplicitALS and ImplicitALS share: the start, the sweeps and stopping."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils import check_array
+
+from alsrec._als.alternation import Alternation, Penalty, make_sides
+from alsrec._als.fold_in import ALSPredictor
+from alsrec._als.objective import Objective
+from alsrec._als.side import Sides
+from alsrec._core import Dataset, FactorModel, Query, Ranker, Rows, Settings, Validation, measures
+from alsrec._data.entries import ITEMS, USERS
+from alsrec._data.parameters import check_number, check_option
+from alsrec._kernels.threads import serial_blas
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class BaseALS(FactorModel):
+    """A model fitted by alternating least squares. A subclass writes the methods that raise."""
+
+    predictor_class: ClassVar[type[ALSPredictor]]
+    takes_features = True
+
+    reg: float | str = "auto"
+    solver: str = "auto"
+    max_iter: int
+    tol: float
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    n_iter_no_change: int = 3
+    init: Any = "random"
+    warm_start: bool = False
+    item_features: Any = None
+    verbose: bool = False
+    random_state: Any = None
+
+    def _weighing(self, settings: Settings) -> Any:
+        """How entries become weighted squares."""
+        raise NotImplementedError
+
+    def _objective(self, settings: Settings) -> Objective:
+        raise NotImplementedError
+
+    def _penalty(self, sides: Sides, objective: Objective, settings: Settings) -> Penalty:
+        raise NotImplementedError
+
+    def _attributes(self, settings: Settings, predictor: ALSPredictor) -> dict[str, Any]:
+        """The fitted attributes that are this model's own."""
+        raise NotImplementedError
+
+    def check_parameters(self) -> None:
+        super().check_parameters()
+        check_number("reg", self.reg, 0, auto=True)
+        check_option("solver", self.solver, "auto", "cg", "cholesky")
+        check_number("max_iter", self.max_iter, 1, whole=True)
+        check_number("tol", self.tol, 0)
+        check_option("early_stopping", self.early_stopping, False, True)
+        check_number("validation_fraction", self.validation_fraction, 0, 0.5, above=True)
+        check_number("n_iter_no_change", self.n_iter_no_change, 1, whole=True)
+        check_option("warm_start", self.warm_start, False, True)
+        if isinstance(self.init, str):
+            check_option("init", self.init, "random")
+
+    def resolve(self, data: Dataset) -> Settings:
+        settings, textbook = super().resolve(data), self.n_components <= 4 or self.reg == 0
+        solver = ("cholesky" if textbook else "cg") if self.solver == "auto" else self.solver
+        seed = int(np.random.default_rng(settings.seed).integers(2**31))
+        return settings.replace(solver=solver, seed=seed)
+
+    @serial_blas  # The kernels have the threads, and idle BLAS threads would spin against them.
+    def learn(self, data: Dataset, settings: Settings, start: Any = None) -> ALSPredictor:
+        attributes = settings.as_attributes("solver")
+        if settings.early_stopping:
+            scores = attributes["validation_scores_"] = self._trial(data, settings, start)
+            settings = settings.replace(max_iter=int(scores.argmax()) + 1, tol=0)
+        alternation, losses = self._start(data, settings, start), []
+        penalty, tol = alternation.penalty, settings.tol
+        for loss in self._sweeps(alternation, settings):
+            losses.append(loss)
+            if tol and len(losses) > 1 and penalty.improvement(*losses[-2:]) < tol:
+                break
+        predictor = self._snapshot(alternation, settings, alternation.finish())
+        losses[-1] = penalty.loss()
+        attributes |= {"loss_curve_": np.array(losses), "n_iter_": len(losses)}
+        predictor.attributes = attributes | self._attributes(settings, predictor)
+        return predictor
+
+    def _start(self, data: Dataset, settings: Settings, start: Any) -> Alternation:
+        terms = data.weigh(self._weighing(settings), settings.n_threads)
+        sides, objective = make_sides(terms, self._objective(settings), data.dtype, settings)
+        penalty = self._penalty(sides, objective, settings)
+        random = np.random.default_rng(settings.seed)
+        alternation = Alternation(penalty, settings.solver == "cg", data.features, settings.seed)
+        shape = data.shape[ITEMS], settings.n_components
+        if start is not None:
+            before = start.n_users, *start.rows[ITEMS].factors.shape
+            if before != (now := (data.shape[USERS], *shape)):
+                raise ValueError(
+                    f"warm_start needs the same model and n_components, and the last fit's (users, "
+                    f"items, n_components), {before}, but got {now}. Set warm_start=False, or "
+                    "use Recommender to carry factors over by id."
+                )
+            alternation.resume(start, random)
+        elif isinstance(settings.init, str):
+            penalty.start_at_random(random)
+        else:
+            factors = check_array(settings.init, dtype=data.dtype, input_name="init")
+            if factors.shape != shape:
+                raise ValueError(
+                    f"init has shape {factors.shape}, but needs (n_items, n_components) = {shape}."
+                )
+            sides[ITEMS].start_at(Rows(factors, np.zeros(len(factors))), with_bias=False)
+        return alternation
+
+    def _sweeps(self, alternation: Alternation, settings: Settings) -> Iterator[float]:
+        if not settings.verbose:
+            yield from (alternation.sweep() for _ in range(settings.max_iter))
+            return
+        from tqdm.auto import tqdm  # Slow to import, and rarely wanted.
+
+        with tqdm(total=settings.max_iter, desc=type(self).__name__, unit="sweep") as bar:
+            for _ in range(settings.max_iter):
+                loss = alternation.sweep()
+                bar.set_postfix(loss=f"{loss:.6g}", refresh=False)
+                bar.update()
+                yield loss
+
+    def _snapshot(
+        self, alternation: Alternation, settings: Settings, item_gram: np.ndarray | None = None
+    ) -> ALSPredictor:
+        (users, items), objective = alternation.sides, alternation.penalty.objective
+        grams = users.gram(), items.gram() if item_gram is None else item_gram
+        user, item = users.result(objective), items.result(objective)
+        return self.predictor_class(
+            rows=(user[0], item[0]),
+            grams=grams,
+            priors=(user[1], item[1]),
+            objective=objective,
+            iterative=alternation.iterative,
+            weighing=self._weighing(settings),
+        )
+
+    def _trial(self, data: Dataset, settings: Settings, start: Any) -> np.ndarray:
+        """The held-out score after each sweep of a trial fit, until it stops improving."""
+        users = Query(data.entries, np.arange(data.shape[USERS]))
+        test = Validation.hold_out(data.feedback, users, self.validation_fraction, settings.seed)
+        if not test.everyone.history.values.size:
+            raise ValueError("X has too few entries for early_stopping.")
+        known = Dataset(test.everyone.history, data.feedback, data.features)
+        settings = self.resolve(known).replace(seed=settings.seed)
+        alternation, scores = self._start(known, settings, start), []
+        for _ in self._sweeps(alternation, settings):
+            ranker = Ranker(self._snapshot(alternation, settings), settings.n_threads)
+            scores.append(measures.score(ranker, test))
+            if len(scores) - 1 - np.argmax(scores) >= settings.n_iter_no_change:
+                break
+        return np.array(scores)

@@ -1,0 +1,88 @@
+"""Half-steps under a given lambda, with the changes of basis that make them cheaper and fewer."""
+
+from typing import Any
+
+import numpy as np
+
+from alsrec._als.basis import balance, principal_axes
+from alsrec._als.objective import Objective
+from alsrec._als.side import Sides
+from alsrec._data.entries import ITEMS, SIDES
+from alsrec._kernels.rows import Solver
+
+
+class FixedPenalty:
+    """The `Penalty` for a numeric `reg`. `size` is that of a factor at the random start.
+
+    Between half-steps the sides are rotated and balanced, except that exact solves of ratings stay
+    just as in the textbook.
+    """
+
+    relaxation = 1.4  # How far CG overshoots, from the second sweep on.
+
+    def __init__(self, sides: Sides, objective: Objective, size: float) -> None:
+        self.sides, self.objective, self._size = sides, objective, size
+        self._misfit, self._penalty_totals = 0.0, [0.0, 0.0]
+        # The Gram matrix, weighted by lambda, of the side that the last half-step held fixed.
+        self._last_fixed: np.ndarray | None = None
+
+    def start_at_random(self, random: np.random.Generator) -> None:
+        self.sides[ITEMS].start_at_random(random, self._size)
+
+    def resume(self, start: Any) -> bool:
+        """Take over what an earlier predictor learned. Return whether that spares the warm-up."""
+        return True
+
+    def warm_up(self, solver: Solver, n_sweeps: int) -> None:
+        """Take the sweeps that come before the first one counted: features need rows to predict."""
+        if any(side.ridge for side in self.sides):
+            for side in SIDES * n_sweeps:
+                self.solve(side, solver)
+
+    def solve(self, side: int, solver: Solver) -> np.ndarray:
+        """Improve one side's rows. Return the diagonal of the other's Gram matrix, if known."""
+        own, fixed = self.sides[side], self.sides[1 - side]
+        squares = np.zeros(own.k)
+        if solver.steps or self.objective.unobserved_weight:
+            squares, forward, backward = self._new_basis(1 - side)
+            fixed.rotate(forward)
+            own.rotate(backward, with_factors=solver.steps > 0)  # Only CG starts from them.
+        self._misfit, self._penalty_totals[side] = own.solve(fixed, self.objective, solver, squares)
+        return squares
+
+    def fit_prior(self, side: int) -> None:
+        own = self.sides[side]
+        if (offsets := own.fit_features()) is not None:
+            squares = np.vecdot(offsets, offsets) * (own.counts > 0)
+            self._penalty_totals[side] = (own.penalties * squares).sum(dtype=float)
+
+    def loss(self) -> float:
+        features = sum(side.feature_cost().sum() for side in self.sides)
+        return self._misfit + sum(self._penalty_totals) + features
+
+    def improvement(self, before: float, after: float) -> float:
+        """How much the loss fell, in the units of `tol`."""
+        return (before - after) / before if before > 0 else 0.0
+
+    def _new_basis(self, side: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The diagonal that a side's Gram matrix will be, and the matrices for it and the other."""
+        objective, fixed = self.objective, self.sides[side]
+        gram = fixed.gram()
+        # At large k on little data, the factorisations would cost more than the sweeps they save.
+        cheap = fixed.k <= 256 or fixed.k**2 < fixed.counts.sum()
+        about_zero = all(part.rows.feature_means is None for part in self.sides)
+        if not (objective.reg > 0 and cheap and about_zero):
+            squares, axes = principal_axes(gram)
+            return squares, axes, axes
+
+        uniform = objective.reg_scaling == "none" and not objective.popularity_exponent
+        penalised = objective.reg * gram if uniform else fixed.gram(fixed.penalties)
+        if self._last_fixed is None:
+            forward = backward = np.eye(fixed.k)
+        else:
+            forward, backward = balance(penalised, self._last_fixed)
+        squares, axes = principal_axes(forward.T @ gram @ forward)
+        forward, backward = forward @ axes, backward @ axes
+        self._last_fixed = forward.T @ penalised @ forward
+        self._penalty_totals[side] += self._last_fixed.trace() - penalised.trace()
+        return squares, forward, backward

@@ -1,0 +1,157 @@
+"""Variational ALS (Lim and Teh 2007), which learns its penalties from the ratings.
+
+Each row keeps a variance for its bias and each factor. Each side has a normal prior whose mean is
+linear in a row's activity. doc/objectives.rst states the objective that every step here lowers.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from alsrec._als.basis import principal_axes
+from alsrec._als.objective import Objective
+from alsrec._als.side import Side, Sides
+from alsrec._data.entries import ITEMS, SIDES, USERS
+from alsrec._kernels import dense
+from alsrec._kernels.rows import Solver
+
+# Left alone, learned prior variances switch off useful factors. So they are drawn, with the weight
+# of this share of the rows, towards a profile that fades with the factor's rank and not with k.
+_HYPERPRIOR_SHARE = 0.2
+_FIRST_VARIANCE, _HALVED_AT = 0.2, 32
+# The next three are shares of the ratings' variance.
+_BIAS_VARIANCE = 0.2
+_FIRST_NOISE, _LEAST_NOISE = 0.1, 1e-6
+
+
+class _PriorFit:
+    """One side's prior variances, and the sums over its rows from which its prior follows."""
+
+    def __init__(self, side: Side, variances: np.ndarray) -> None:
+        self.side, self.variances = side, variances
+        seen, k = side.counts > 0, side.k
+        least_count = float(side.counts[seen].min())
+        side.prior = replace(side.prior, slope=np.zeros(1 + k), least_count=least_count)
+        side.activity = np.asarray(side.prior.activity(side.counts), side.dtype)
+        side.rows.variances = np.zeros((len(seen), 1 + k), side.dtype)
+        activity = side.activity[seen].astype(float)
+        self.n_rows, self._activity_sums = len(activity), (activity.sum(), activity @ activity)
+        self.hyperprior_weight = np.append(1, np.full(k, _HYPERPRIOR_SHARE * self.n_rows))
+        self.weight_totals = side.terms.totals(side.n_threads)
+        #: What `dense.moments` gives, and the rows' expected squared distance from the prior.
+        self.moments, self.scatter = np.zeros((5, 1 + k)), np.zeros(1 + k)
+
+    def measure(self) -> None:
+        side, rows = self.side, self.side.rows
+        arrays = rows.factors, rows.bias, np.asarray(rows.variances), rows.feature_means
+        self.moments = dense.moments(*arrays, side.activity, rows.gram_weight, side.n_threads)
+        self._measure_scatter()
+
+    def fit_mean(self) -> None:
+        n, (a, aa), (z, az, *_) = self.n_rows, self._activity_sums, self.moments
+        slope = (az - a * z / n) / (aa - a * a / n + 1)
+        self.side.prior = replace(self.side.prior, mean=(z - a * slope) / n, slope=slope)
+        self._measure_scatter()
+
+    def _measure_scatter(self) -> None:
+        """It includes the cost of the mean's own slope and coefficients."""
+        n, (a, aa), (z, az, zz, v, _) = self.n_rows, self._activity_sums, self.moments
+        mean, slope = self.side.prior.mean, np.asarray(self.side.prior.slope)
+        squares = zz - 2 * (mean * z + slope * az) + n * mean**2 + 2 * a * mean * slope
+        self.scatter = np.maximum(squares + (aa + 1) * slope**2, 0) + v + self.side.feature_cost()
+
+
+class LearnedPenalty:
+    """The `Penalty` for ``reg="auto"``, on ratings with the standard deviation `scale`."""
+
+    relaxation = 1.0
+
+    def __init__(self, sides: Sides, objective: Objective, scale: float) -> None:
+        self.sides, self._scale, self._k = sides, scale, sides[USERS].k
+        self.objective = replace(objective, noise=_FIRST_NOISE * scale**2)
+        self._learned = slice(0 if objective.fit_bias else 1, None)
+        self._profile = _FIRST_VARIANCE / (1 + np.arange(self._k) / _HALVED_AT)
+        self._fits = [_PriorFit(side, self._favoured_variances(scale)) for side in sides]
+        self._n_entries, self._residual = int(sides[USERS].counts.sum()), 0.0
+
+    def start_at_random(self, random: np.random.Generator) -> None:
+        self.sides[ITEMS].start_at_random(random, 1)
+        self.sides[ITEMS].rows.factors[:, : self._k] *= np.sqrt(self._fits[ITEMS].variances[1:])
+
+    def resume(self, start: Any) -> bool:
+        if not (noise := start.objective.noise):  # The last fit had a fixed penalty.
+            return False
+        self.objective = replace(self.objective, noise=noise)
+        for fit, rows, prior in zip(self._fits, start.rows, start.priors, strict=True):
+            fit.side.rows.variances = rows.variances.astype(fit.side.dtype)
+            fit.side.prior = replace(fit.side.prior, mean=prior.mean, slope=prior.slope)
+            fit.variances = noise / prior.precision
+        return True
+
+    def warm_up(self, solver: Solver, n_sweeps: int) -> None:
+        """Find the principal axes, the only basis in which a diagonal posterior fits well."""
+        for _ in range(n_sweeps):
+            for side in SIDES:
+                self.solve(side, solver)
+                self._fits[side].fit_mean()
+            _, axes = principal_axes(self.sides[USERS].gram() + self.sides[ITEMS].gram())
+            for part in self.sides:
+                part.rotate(axes)
+
+    def solve(self, side: int, solver: Solver) -> np.ndarray:
+        noise, own, fixed = self.objective.noise, self._fits[side], self._fits[1 - side]
+        for fit in self._fits:
+            fit.side.prior = replace(fit.side.prior, precision=noise / fit.variances)
+        misfit, _ = own.side.solve(fixed.side, self.objective, solver, squares := np.zeros(self._k))
+        own.measure()
+        # The expected squared residual: the kernel's misfit lacks only these variances.
+        of_own = own.n_rows * noise - own.moments[3] * own.side.prior.precision
+        of_biases = fixed.weight_totals @ np.asarray(fixed.side.rows.variances)[:, 0]
+        self._residual = misfit + of_own[self._learned].sum() + of_biases
+        return squares
+
+    def fit_prior(self, side: int) -> None:
+        fit = self._fits[side]
+        fit.fit_mean()
+        if fit.side.fit_features() is not None:
+            fit.measure()
+        favoured = self._favoured_variances(self.objective.noise**0.5)
+        weight = fit.hyperprior_weight
+        fit.variances = (fit.scatter + weight * favoured) / (fit.n_rows + weight)
+        if side == ITEMS:
+            self._fit_noise()
+
+    def loss(self) -> float:
+        noise = self.objective.noise
+        loss = self._residual / noise + self._n_entries * np.log(noise / self._scale**2)
+        for fit in self._fits:
+            ratio = self._favoured_variances(noise**0.5) / fit.variances
+            terms = (
+                fit.scatter / fit.variances
+                + fit.n_rows * (np.log(fit.variances) - 1)
+                - fit.moments[4]
+                + fit.hyperprior_weight * (ratio - np.log(ratio) - 1)
+            )
+            loss += terms[self._learned].sum()
+        return float(loss / (2 * self._n_entries))
+
+    def improvement(self, before: float, after: float) -> float:
+        return before - after  # The loss is in nats per rating, and may be near zero.
+
+    def _favoured_variances(self, deviation: float) -> np.ndarray:
+        """The prior variances that the hyperprior favours, at this deviation of the noise."""
+        return np.concatenate([[_BIAS_VARIANCE * self._scale**2], self._profile * deviation])
+
+    def _fit_noise(self) -> None:
+        """Minimise the loss over the noise's deviation, which is the positive root of a cubic."""
+        cubic = sum(
+            _HYPERPRIOR_SHARE * fit.n_rows * (self._profile / fit.variances[1:]).sum() / 2
+            for fit in self._fits
+        )
+        n_rows = sum(fit.n_rows for fit in self._fits)
+        square = self._n_entries - _HYPERPRIOR_SHARE * self._k * n_rows / 2
+        residual = max(self._residual, 0) / self._scale**2
+        root = np.roots([cubic * self._scale, square, 0, -residual]).real.max()
+        noise = float(max(root**2, _LEAST_NOISE) * self._scale**2)
+        self.objective = replace(self.objective, noise=noise)

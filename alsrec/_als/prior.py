@@ -1,0 +1,80 @@
+"""The rows of one side of an ALS model, and where its penalty draws them.
+
+In an array of width 1 + k, the bias comes first.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from alsrec._als.basis import rotate_after_bias
+from alsrec._als.design import FeatureMap
+from alsrec._core import Rows, saved
+from alsrec._kernels import dense
+
+
+@dataclass
+class ALSRows(Rows):
+    #: The row's weight in its side's Gram matrix. It is 0 for a row with no entries.
+    gram_weight: np.ndarray = saved("gram_weight", "n")
+    #: Posterior variances, where the penalty is learned.
+    variances: np.ndarray | None = saved("variances", "n 1+k", default=None)
+    #: What the row's side features predict, if the side has any.
+    feature_means: np.ndarray | None = saved("feature_means", "n 1+k", default=None)
+
+    @classmethod
+    def zeros(cls, gram_weight: np.ndarray, k: int, dtype: np.dtype) -> Self:
+        """Rows to solve, whose factors are padded for the kernels."""
+        weight = gram_weight.astype(dtype)
+        return cls(dense.aligned(len(weight), k, dtype), np.zeros_like(weight), weight)
+
+    def have_entries(self) -> np.ndarray:
+        return self.gram_weight > 0
+
+    def gram(self, n_threads: int) -> np.ndarray:
+        return dense.gram(self.factors.astype(float), self.gram_weight.astype(float), n_threads)
+
+
+@dataclass(frozen=True)
+class Prior:
+    """A row is drawn towards ``mean + activity * slope`` plus its feature means, by `precision`."""
+
+    precision: np.ndarray = saved("precision", "1+k", np.float64)
+    mean: np.ndarray = saved("mean", "1+k", np.float64)
+    slope: np.ndarray | None = saved("slope", "1+k", np.float64, default=None)
+    #: A row with fewer entries counts as having this many.
+    least_count: float = saved("least_count", default=0.0)
+    feature_map: FeatureMap | None = saved("feature_map", default=None)
+
+    @classmethod
+    def standard(cls, k: int) -> Self:
+        """The prior of a plain L2 penalty."""
+        return cls(np.ones(1 + k), np.zeros(1 + k))
+
+    def activity(self, counts: np.ndarray) -> np.ndarray | None:
+        return None if self.slope is None else np.log1p(np.maximum(counts, self.least_count))
+
+    def finished(self, rows: ALSRows, counts: np.ndarray) -> ALSRows:
+        """Solved rows without their padding, and those with no entries where they are expected."""
+        rows = replace(rows, factors=np.ascontiguousarray(rows.factors[:, : len(self.mean) - 1]))
+        if self.slope is None and rows.feature_means is None:
+            return rows
+        empty = np.flatnonzero(counts == 0)
+        means = np.tile(self.mean, (len(empty), 1))
+        if self.slope is not None:
+            means += np.log1p(self.least_count) * self.slope
+        if rows.feature_means is not None:
+            means += rows.feature_means[empty]
+        if self.feature_map and self.feature_map.typical_length:
+            # Features predict a direction far better than a length, which mostly says how popular
+            # a row is. Going halfway to the typical length, in logs, ranks new items better.
+            lengths = np.linalg.norm(means, axis=1, keepdims=True)
+            means *= np.sqrt(self.feature_map.typical_length / np.maximum(lengths, 1e-30))
+        rows.bias[empty], rows.factors[empty] = means[:, 0], means[:, 1:]
+        return rows
+
+    def rotated(self, matrix: np.ndarray) -> Self:
+        """The same means, for factors that were multiplied by `matrix`."""
+        slope = None if self.slope is None else rotate_after_bias(self.slope, matrix)
+        return replace(self, mean=rotate_after_bias(self.mean, matrix), slope=slope)

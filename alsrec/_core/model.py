@@ -1,0 +1,272 @@
+"""The base of every estimator that takes a users x items matrix."""
+
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any, ClassVar, NoReturn, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from alsrec._core import measures
+from alsrec._core.dataset import Dataset
+from alsrec._core.predictor import Predictor
+from alsrec._core.ranker import Ranked, Ranker
+from alsrec._core.reading import check_item_labels, read_dataset, read_item_labels, read_query
+from alsrec._core.validation import Validation
+from alsrec._data.entries import ITEMS, SIDE_NAMES
+from alsrec._data.feedback import Counts, Feedback
+from alsrec._data.filters import Filters, read_index_lists, read_indices
+from alsrec._data.parameters import check_memory, check_number, check_option
+from alsrec._kernels.threads import thread_count
+
+
+class Settings(SimpleNamespace):
+    """A model's parameters, frozen, with each "auto" resolved and a `seed` for `random_state`."""
+
+    def __setattr__(self, name: str, value: Any) -> NoReturn:
+        raise AttributeError("Settings are frozen. Use replace.")
+
+    def replace(self, **changes: Any) -> Self:
+        return type(self)(**vars(self) | changes)
+
+    def as_attributes(self, *names: str) -> dict[str, Any]:
+        return {f"{name}_": getattr(self, name) for name in names}
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class BaseModel(BaseEstimator):
+    """Parameters, and the way from them and a `Dataset` to a `Predictor`.
+
+    A subclass is a dataclass of its parameters. It names its `predictor_class` and writes `learn`,
+    and may extend `feedback`, `check_parameters` and `resolve`. None of these changes the model.
+    """
+
+    predictor_class: ClassVar[type[Predictor]]
+    takes_features: ClassVar[bool] = False
+    takes_weights: ClassVar[bool] = True
+
+    n_threads: int | None = None
+
+    @property
+    def feedback(self) -> Feedback:
+        """The kind of value that X holds."""
+        return Counts()
+
+    def check_parameters(self) -> None:
+        """Raise a ValueError that names the first invalid parameter."""
+        if self.n_threads not in (None, -1):
+            check_number("n_threads", self.n_threads, 1, whole=True)
+
+    def resolve(self, data: Dataset) -> Settings:
+        """Choose the settings for this data."""
+        settings = self.get_params(deep=False) | {"n_threads": thread_count(self.n_threads)}
+        if "random_state" in settings:
+            settings["seed"] = check_random_state(settings.pop("random_state")).randint(2**31 - 1)
+        return Settings(**settings)
+
+    def learn(self, data: Dataset, settings: Settings, start: Any = None) -> Predictor:
+        """Fit a new predictor. `start` is an earlier one of the same users and items."""
+        raise NotImplementedError
+
+    def train(self, data: Dataset, start: Predictor | None = None) -> Predictor:
+        """Resolve and learn. Every fit comes here, whether of a matrix, a table or on Spark."""
+        if not self.takes_features and any(part is not None for part in data.features):
+            raise ValueError(
+                f"{type(self).__name__} takes no side features. Leave them out, or use "
+                "ExplicitALS or ImplicitALS."
+            )
+        return self.learn(data, self.resolve(data), start)
+
+    def set_predictor(self, predictor: Predictor) -> Self:
+        """Replace all that an earlier fit left, in one step."""
+        unfitted = {name: value for name, value in vars(self).items() if not name.endswith("_")}
+        self.__dict__ = unfitted | predictor.attributes | {"_predictor": predictor}
+        return self
+
+    @property
+    def predictor_(self) -> Any:
+        """What the model has learned."""
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return vars(self)["_predictor"]
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of items."""
+        return self.predictor_.n_items
+
+    def ranker(self) -> Ranker:
+        """What makes the lists of this fitted model."""
+        return Ranker(self.predictor_, thread_count(self.n_threads))
+
+    def fit(
+        self, X: Any, y: None = None, *, entry_weight: Any = None, user_features: Any = None
+    ) -> Self:
+        """Learn from X's users and items. After an error the model is as it was.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_users, n_items)
+            Ratings or counts. float64 is fitted in float64, and all else in float32.
+        y : None
+            Ignored.
+        entry_weight : array-like or sparse matrix of shape (n_users, n_items), default=None
+            A non-negative weight for each of X's entries. Other cells are ignored.
+        user_features : array-like or sparse matrix of shape (n_users, n_features), default=None
+            Side features of the users, for the models that take them.
+
+        Returns
+        -------
+        self : object
+            The fitted model.
+        """
+        self.check_parameters()
+        data = read_dataset(self, X, entry_weight, user_features)
+        labels = read_item_labels(X)
+        start = None
+        if getattr(self, "warm_start", False) and self.__sklearn_is_fitted__():
+            check_item_labels(self, X)
+            start = self.predictor_
+        predictor = self.train(data, start)
+        predictor.attributes |= labels
+        return self.set_predictor(predictor)
+
+    def decision_function(
+        self, X: Any, *, entry_weight: Any = None, user_features: Any = None
+    ) -> np.ndarray:
+        """Score every item for each of X's users: the completed matrix.
+
+        Parameters
+        ----------
+        X, entry_weight, user_features
+            As in `fit`, for these users.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_users, n_items)
+            Predicted ratings, which are not clipped, or preferences.
+        """
+        query = read_query(self, X, entry_weight, user_features)
+        n_users, n_items = query.history.shape
+        check_memory(
+            n_users * n_items * query.history.values.itemsize,
+            f"A dense matrix of {n_users:,} x {n_items:,} scores",
+            "Use recommend for each user's best items, or pass fewer users at a time.",
+        )
+        return self.predictor_.all_scores(self.ranker().profiles(query))
+
+    def recommend(
+        self,
+        X: Any,
+        n: int = 10,
+        *,
+        exclude_seen: bool = True,
+        allowed: Any = None,
+        banned: Any = None,
+        candidates: Any = None,
+        exclude: Any = None,
+        entry_weight: Any = None,
+        user_features: Any = None,
+    ) -> Ranked:
+        """Find the best items for each of X's users, who need not have been in `fit`.
+
+        The result is exact. Of two items with one score, the lower index comes first. A user with
+        no entries gets the items that suit most people.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_users, n_items)
+            The users' ratings or counts.
+        n : int, default=10
+            The length of each list.
+        exclude_seen : bool, default=True
+            Whether to leave out the items that a user has in X.
+        allowed, banned : array-like of int, default=None
+            The only items to choose from, and items to leave out, for every user.
+        candidates, exclude : list of lists of int, or matrix like X, default=None
+            The same for each user alone. A sparse or boolean matrix lists its non-zero cells.
+        entry_weight, user_features : array-like or sparse matrix, default=None
+            As in `fit`, for these users.
+
+        Returns
+        -------
+        items : ndarray of int, of shape (n_users, n)
+            Column indices, best first. Where too few items remain, a row ends in -1.
+        scores : ndarray of shape (n_users, n)
+            As in `decision_function`, and minus infinity beside -1.
+        """
+        check_option("exclude_seen", exclude_seen, False, True)
+        query = read_query(self, X, entry_weight, user_features)
+        shape = query.history.shape
+        filters = Filters(
+            read_indices(allowed, "allowed", shape[ITEMS]),
+            read_indices(banned, "banned", shape[ITEMS]),
+            read_index_lists(candidates, "candidates", shape),
+            read_index_lists(exclude, "exclude", shape),
+        )
+        return self.ranker().top(query, n, exclude_seen, filters)
+
+    def similar_items(
+        self, items: Any, n: int = 10, *, allowed: Any = None, banned: Any = None
+    ) -> Ranked:
+        """Find the nearest items to each of `items`. Factor models go by the factors' cosine.
+
+        Parameters
+        ----------
+        items : int or array-like of int, of shape (n_queries,)
+            Column indices. An item is not its own neighbour, and one with zero factors has none.
+        n : int, default=10
+            The length of each list.
+        allowed, banned : array-like of int, default=None
+            The only items to choose from, and items to leave out.
+
+        Returns
+        -------
+        items, similarities : ndarray of shape (n_queries, n)
+            As in `recommend`.
+        """
+        return self._similar(ITEMS, self.predictor_.n_items, items, n, allowed, banned)
+
+    def _similar(
+        self, side: int, size: int, rows: Any, n: int, allowed: Any, banned: Any
+    ) -> Ranked:
+        name = f"{SIDE_NAMES[side]}s"
+        rows = read_indices([rows] if rows is None else rows, name, size, as_set=False)
+        filters = Filters(
+            read_indices(allowed, "allowed", size), read_indices(banned, "banned", size)
+        )
+        return self.ranker().similar(side, rows, n, filters)
+
+    def score(
+        self, X: Any, y: None = None, *, entry_weight: Any = None, user_features: Any = None
+    ) -> float:
+        """Fold in about 80% of each user's entries, and measure how well they predict the rest.
+
+        Which entries are held out depends only on each user's items, so every candidate in a search
+        meets the same test.
+
+        Parameters
+        ----------
+        X, y, entry_weight, user_features
+            As in `fit`, for users who were not in it, as cross-validation gives them. A search
+            passes the last two only by metadata routing.
+
+        Returns
+        -------
+        score : float
+            Minus the (weighted) RMSE for a rating model, and otherwise NDCG@10.
+        """
+        users = read_query(self, X, entry_weight, user_features)
+        return measures.score(self.ranker(), Validation.hold_out(self.feedback, users))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_predictor" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.feedback.is_predicted
+        tags.input_tags.positive_only = not self.feedback.allow_negative
+        return tags

@@ -1,0 +1,182 @@
+"""What a model has learned, and the one form of score that every model shares:
+
+    score(query, item) = vector . factors[item] + offset + bias[item] + sparse[query, item]
+
+A predictor gives the items' side of that as a `Catalogue`, and the queries' side as `Profiles`.
+"""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from alsrec._core.dataset import Query
+from alsrec._core.journal import Journal
+from alsrec._core.state import saved
+from alsrec._data.entries import USERS, Entries
+from alsrec._data.features import FeaturePair, Features
+from alsrec._kernels.ranking import Catalogue, RankingIndex, SparseScores, sparse_pair_scores
+from alsrec._kernels.threads import batches
+
+
+class Profiles(NamedTuple):
+    """Each query's side of the score. The sparse part is ``weights @ links``, or `weights`."""
+
+    vectors: np.ndarray
+    offsets: np.ndarray
+    weights: Entries | None = None
+    links: Entries | None = None
+
+    def take(self, rows: np.ndarray) -> "Profiles":
+        weights = None if self.weights is None else self.weights.take(rows)
+        return Profiles(self.vectors[rows], self.offsets[rows], weights, self.links)
+
+    @property
+    def sparse(self) -> SparseScores | None:
+        return None if self.weights is None else SparseScores(self.weights, self.links)
+
+
+Search = tuple[RankingIndex, Profiles]
+
+
+class Update(NamedTuple):
+    """A change to the training data, which the histories already hold."""
+
+    #: The users and the items whose entries or features changed, new ones too, ascending.
+    touched: tuple[np.ndarray, np.ndarray]
+    #: Fetches the entries of some users or of some items, given the side and their rows.
+    history: Callable[[int, np.ndarray], Entries]
+    #: Every write to the predictor goes through this, so that a failure undoes it.
+    journal: Journal
+    n_threads: int
+    #: New features, with a row for each of `touched`.
+    features: FeaturePair = (None, None)
+
+
+@dataclass(eq=False)
+class Predictor:
+    """A subclass is a dataclass of `saved` fields. It writes the methods that raise here."""
+
+    #: Whether `profiles` reads the history even of users who were in the training data.
+    needs_history: ClassVar[bool] = False
+
+    _: KW_ONLY
+    #: The model's fitted attributes, by name.
+    attributes: dict[str, Any] = saved("attributes", default_factory=dict)
+    #: The search indices made so far. That of the catalogue has the key None.
+    _indices: dict[Any, RankingIndex] = field(default_factory=dict, init=False, repr=False)
+
+    def catalogue(self) -> Catalogue:
+        raise NotImplementedError
+
+    def profiles(self, query: Query, n_threads: int) -> Profiles:
+        """The queries' side of the score. One with no history gets the model's fallback."""
+        raise NotImplementedError
+
+    def contributions(self, history: Entries, item: int, n_threads: int) -> np.ndarray:
+        """What each entry of one user's history adds to that user's score for `item`."""
+        raise NotImplementedError
+
+    def update(self, update: Update) -> None:
+        """Follow a change to the training data, in place, at a cost that follows the change."""
+        raise NotImplementedError
+
+    def select(self, users: np.ndarray, items: np.ndarray, n_threads: int) -> Self:
+        """A copy that has only these users and items."""
+        raise NotImplementedError
+
+    def check(self) -> None:
+        """Raise a ValueError for a damaged file that the fields' shapes have not shown up."""
+
+    def named_parts(self, query: Query, item: int, n_threads: int) -> dict[str, float]:
+        """The parts of one user's score that are neither contributions nor the baseline."""
+        return {}
+
+    def unknown_item(self) -> Catalogue:
+        """One item that stands in for any that was not in the training data."""
+        return Catalogue(np.zeros_like(self.catalogue().factors[:1]), np.zeros(1, self.dtype))
+
+    def similarity(self, side: int, rows: np.ndarray, n_threads: int) -> Search:
+        """The search for the neighbours of `rows`: by default, the list of a one-item history."""
+        if side == USERS:
+            raise ValueError("This model learns nothing about users, so it cannot compare them.")
+        ones = np.ones(len(rows), self.dtype)
+        history = Entries(np.arange(len(rows) + 1), rows.astype(np.int32), ones, self.n_items)
+        return self.index(), self.profiles(Query(history), n_threads)
+
+    def n_features(self, side: int) -> int:
+        """The number of side features that the users or the items had."""
+        return 0
+
+    def no_features(self, side: int, n_rows: int) -> Features | None:
+        """The side features of rows that have none."""
+        return csr_array((n_rows, n)) if (n := self.n_features(side)) else None
+
+    def for_scoring(self) -> Self:
+        """This predictor, perhaps without what only fold-in and updates need."""
+        return self
+
+    @property
+    def n_users(self) -> int | None:
+        """None for a model that keeps nothing for each user."""
+        return None
+
+    @property
+    def n_items(self) -> int:
+        return len(self.catalogue().factors)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.catalogue().factors.dtype
+
+    def index(self) -> RankingIndex:
+        return self._index(None, lambda: RankingIndex(self.catalogue()))
+
+    def _index(self, key: Any, make: Callable[[], RankingIndex]) -> RankingIndex:
+        index = self._indices.get(key)
+        if index is None or index.needs_rebuild:
+            index = self._indices[key] = make()
+        return index
+
+    def _reindex(self, key: Any, catalogue: Catalogue, rows: np.ndarray, journal: Journal) -> None:
+        """Tell a search index that `rows` of its catalogue were changed or appended."""
+        journal.on_failure(self._indices.clear)
+        if key in self._indices:
+            self._indices[key].update(catalogue, rows)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_indices": {}}
+
+    def all_scores(self, profiles: Profiles) -> np.ndarray:
+        """A dense matrix with a row for each query."""
+        factors, bias, _ = self.catalogue()
+        scores = np.empty((len(profiles.vectors), len(factors)), factors.dtype)
+        for rows in batches(len(scores), len(factors) * max(factors.shape[1], 64), 1):
+            np.matmul(profiles.vectors[rows], factors.T, out=scores[rows])
+            scores[rows] += profiles.offsets[rows, None]
+            if bias is not None:
+                scores[rows] += bias
+            if profiles.weights is not None:
+                part, links = profiles.weights.rows(rows).to_csr(), profiles.links
+                scores[rows] += (part if links is None else part @ links.to_csr()).toarray()
+        return scores
+
+    def pair_scores(
+        self, profiles: Profiles, rows: np.ndarray, columns: np.ndarray, n_threads: int
+    ) -> np.ndarray:
+        """The score of each query and item. A column outside the catalogue is an unknown item."""
+        items, stand_in = self.catalogue(), self.unknown_item()
+        known = (columns >= 0) & (columns < self.n_items)
+        scores, columns = profiles.offsets[rows], columns * known
+        if items.bias is not None:
+            scores += np.where(known, items.bias[columns], stand_in.bias)
+        for start in range(0, len(rows), 4096):
+            part = slice(start, start + 4096)
+            factors = items.factors[columns[part]]
+            factors[~known[part]] = stand_in.factors
+            scores[part] += np.vecdot(profiles.vectors[rows[part]], factors)
+        if (sparse := profiles.sparse) is not None:
+            scores += known * sparse_pair_scores(sparse, rows, columns, self.n_items, n_threads)
+        return scores

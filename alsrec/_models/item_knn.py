@@ -1,0 +1,189 @@
+"""Item-item nearest neighbours."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from alsrec._core import BaseModel, Dataset, Journal, Profiles, Query, Search, Settings, Update
+from alsrec._core.state import require, saved
+from alsrec._data.entries import ITEMS, USERS, Entries
+from alsrec._data.parameters import check_memory, check_number, check_option
+from alsrec._kernels.neighbours import nearest_items
+from alsrec._kernels.sparse import sum_rows
+from alsrec._models.popular import PopularPredictor, count_users
+
+_K1, _B = 1.2, 0.75  # The usual constants of BM25.
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """How counts become the vectors that are compared. The numbers are those of the fit."""
+
+    similarity: str = saved("similarity")
+    median_count: float = saved("median_count")
+    mean_popularity: float = saved("mean_popularity")
+
+    def strengths(self, entries: Entries) -> Entries:
+        """Each count on a logarithmic scale on which the median is 1, times its weight."""
+        values = np.log1p(entries.values * ((np.e - 1) / self.median_count))
+        values = values if entries.weights is None else values * entries.weights
+        return replace(entries, values=values, weights=None)
+
+    def vectors(self, by_user: Entries, popularity: np.ndarray) -> Entries:
+        by_user = self.strengths(by_user)
+        if self.similarity == "cosine":
+            return by_user
+        rarity = np.log1p(len(popularity) / np.maximum(by_user.counts, 1)) / np.log1p(
+            len(popularity)
+        )
+        lengths = _K1 * (1 - _B + _B * popularity[by_user.indices] / self.mean_popularity)
+        values = by_user.values * (_K1 + 1) / (by_user.values + lengths)
+        values *= rarity.repeat(by_user.counts)
+        return replace(by_user, values=values)
+
+
+@dataclass(eq=False)
+class KNNPredictor(PopularPredictor):
+    needs_history = True
+
+    #: A list with too few neighbours is padded with a similarity of 0.
+    neighbours: np.ndarray = saved("neighbours", "items n", np.int32)
+    similarities: np.ndarray = saved("similarities", "items n")
+    norms: np.ndarray = saved("norms", "items")
+    weighting: Weighting = saved("weighting")
+    shrinkage: float = saved("shrinkage")
+    #: What each user of an item adds to its score.
+    popularity_weight: float = saved("popularity_weight")
+
+    def profiles(self, query: Query, n_threads: int) -> Profiles:
+        vectors, offsets, *_ = super().profiles(query, n_threads)
+        starts = np.arange(0, self.neighbours.size + 1, self.neighbours.shape[1])
+        links = Entries(starts, self.neighbours.ravel(), self.similarities.ravel(), self.n_items)
+        history = self.weighting.strengths(query.history)
+        return Profiles(vectors * self.popularity_weight, offsets, history, links)
+
+    def contributions(self, history: Entries, item: int, n_threads: int) -> np.ndarray:
+        links = self.similarities[history.indices] * (self.neighbours[history.indices] == item)
+        return self.weighting.strengths(history).values * links.sum(axis=1)
+
+    def similarity(self, side: int, rows: np.ndarray, n_threads: int) -> Search:
+        index, (vectors, offsets, history, links) = super().similarity(side, rows, n_threads)
+        assert history is not None
+        return index, Profiles(0 * vectors, offsets, replace(history, values=1 + offsets), links)
+
+    def update(self, update: Update) -> None:
+        """Find the neighbours of the touched items again, and enter those items in their lists."""
+        super().update(update)
+        if not len(items := update.touched[ITEMS]):
+            return
+        users = np.unique(update.history(ITEMS, items).indices)
+        by_user = self.weighting.vectors(update.history(USERS, users), self.popularity)
+        by_item = by_user.transpose(update.n_threads).take(items)
+        update.journal.write(self, "norms", items, _norms(by_item))
+        n, n_threads = self.neighbours.shape[1], update.n_threads
+        found = nearest_items(by_item, by_user, items, self.norms, self.shrinkage, n, n_threads)
+        self._write(items, *found, update.journal)
+        for item, others, similarities in zip(items, *found, strict=True):
+            kept = (similarities > 0) & ~np.isin(others, items)
+            if kept.any():
+                self._enter(item, others[kept], similarities[kept], update.journal)
+
+    def _enter(
+        self, item: int, others: np.ndarray, similarities: np.ndarray, journal: Journal
+    ) -> None:
+        """In each of the lists of `others`, `item` keeps its place or takes a weaker one's."""
+        neighbours, old = self.neighbours[others], self.similarities[others]
+        claims = np.where((neighbours == item) & (old > 0), -1, old)
+        wins = claims.min(axis=1) < similarities
+        places = np.flatnonzero(wins), claims.argmin(axis=1)[wins]
+        neighbours[places], old[places] = item, similarities[wins]
+        self._write(others, neighbours, old, journal)
+
+    def _write(
+        self, items: np.ndarray, neighbours: np.ndarray, similarities: np.ndarray, journal: Journal
+    ) -> None:
+        journal.write(self, "neighbours", items, neighbours)
+        journal.write(self, "similarities", items, similarities)
+
+    def select(self, users: np.ndarray, items: np.ndarray, n_threads: int) -> Self:
+        numbers = np.full(self.n_items, -1, np.int32)
+        numbers[items] = np.arange(len(items))
+        neighbours = numbers[self.neighbours[items]]
+        return replace(
+            super().select(users, items, n_threads),
+            neighbours=np.maximum(neighbours, 0),
+            similarities=self.similarities[items] * (neighbours >= 0),
+            norms=self.norms[items],
+        )
+
+    def check(self) -> None:
+        require(self.neighbours.view(np.uint32).max() < self.n_items, "a neighbour is no item")
+
+
+def _norms(by_item: Entries) -> np.ndarray:
+    return np.sqrt(sum_rows(by_item.indptr, by_item.values**2, 1)).astype(by_item.values.dtype)
+
+
+@dataclass(eq=False, repr=False)
+class ItemKNN(BaseModel):
+    """Recommend the items that are most often had together with a user's own.
+
+    An item is a vector over the users, and keeps only its nearest neighbours. A user's score for an
+    item is the sum, over the user's history, of each count times its item's similarity to that one.
+    Counts go in on a logarithmic scale on which the median is 1. A little popularity is added,
+    which fills short lists and serves users who have no history.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=100
+        The most neighbours that an item keeps. The model's memory is in proportion to it.
+    similarity : {"bm25", "cosine"}, default="bm25"
+        Both are ``a.b / (|a| |b| + shrinkage)``. "bm25" first weighs down the users who have many
+        items and the items that have many users, as BM25 does common words and long texts.
+    shrinkage : float, default=10
+        Lowers the similarity of items that have few users.
+    n_threads : int, default=None
+        None uses every core that OpenMP allows. The result does not depend on it.
+
+    Attributes
+    ----------
+    similarity_ : sparse matrix of shape (n_items, n_items)
+        A copy of each item's similarities to its neighbours.
+    n_features_in_ : int
+        The number of items.
+
+    Examples
+    --------
+    >>> from alsrec import ItemKNN
+    >>> baskets = [[1, 1, 0, 0], [1, 1, 1, 0], [0, 0, 1, 1]]
+    >>> ItemKNN(similarity="cosine", shrinkage=0).fit(baskets).similar_items(0, n=2)[0]
+    array([[1, 2]])
+    """
+
+    predictor_class = KNNPredictor
+
+    n_neighbors: int = 100
+    _: KW_ONLY
+    similarity: str = "bm25"
+    shrinkage: float = 10
+
+    def check_parameters(self) -> None:
+        super().check_parameters()
+        check_number("n_neighbors", self.n_neighbors, 1, whole=True)
+        check_option("similarity", self.similarity, "bm25", "cosine")
+        check_number("shrinkage", self.shrinkage, 0)
+
+    def learn(self, data: Dataset, settings: Settings, start: None = None) -> KNNPredictor:
+        (n_users, n_items), n_threads = data.shape, settings.n_threads
+        n, shrinkage = int(settings.n_neighbors), float(settings.shrinkage)
+        check_memory(
+            n_items * n * 12, f"Keeping n_neighbors={n:,} for {n_items:,} items", "Lower it."
+        )
+        popularity = count_users(data)
+        weighting = Weighting(settings.similarity, data.median(), float(popularity.mean()))
+        by_user = weighting.vectors(data.entries, popularity)
+        by_item = by_user.transpose(n_threads)
+        norms = _norms(by_item)
+        found = nearest_items(by_item, by_user, np.arange(n_items), norms, shrinkage, n, n_threads)
+        return KNNPredictor(popularity, *found, norms, weighting, shrinkage, 0.01 / n_users)

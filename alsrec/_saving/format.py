@@ -1,0 +1,210 @@
+"""Save and load models and Recommenders. doc/saving.rst describes the file."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from alsrec._core import BaseModel, require
+from alsrec._core.state import from_state, to_state
+from alsrec._data.entries import SIDE_NAMES, SIDES, Entries
+from alsrec._data.ids import IdIndex, IdType
+from alsrec._data.tables import KINDS
+from alsrec._recommender.fitted import Fitted
+from alsrec._recommender.history import History
+from alsrec._recommender.keyed_features import read_keyed
+from alsrec._recommender.layout import Layout
+from alsrec._recommender.recommender import Recommender
+from alsrec._saving import version_1
+from alsrec._saving.archive import damaged, read_archive, write_archive
+from alsrec._saving.values import decode, encode
+
+
+def save(model: BaseModel | Recommender, path: str | os.PathLike[str]) -> None:
+    """Write a fitted model or `Recommender` to one file, which holds no pickle.
+
+    The write is atomic: after a full disk or a kill, `path` is still the old file, whole. The file
+    of a `Recommender` holds its users' ids, histories and features.
+
+    Parameters
+    ----------
+    model : fitted alsrec model or Recommender
+        Other threads may go on serving from it. Updates wait until it is written.
+    path : str or path-like
+        The file to create or replace. No extension is added.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import alsrec
+    >>> events = [("ann", "tea"), ("ann", "milk"), ("bob", "tea")]
+    >>> shop = alsrec.Recommender(alsrec.ImplicitALS(2)).fit(events)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     alsrec.save(shop, f"{folder}/shop.npz")
+    ...     loaded = alsrec.load(f"{folder}/shop.npz")
+    >>> loaded.recommend("bob")["item"].tolist()
+    ['milk']
+    """
+    if not isinstance(model, BaseModel | Recommender):
+        raise TypeError(
+            f"save takes an alsrec model or Recommender and then a path, but got a "
+            f"{type(model).__name__}. Of a search, save best_estimator_."
+        )
+    check_is_fitted(model)
+    arrays: dict[str, np.ndarray] = {}
+    if isinstance(model, BaseModel):
+        write_archive(path, encode(_model_state(model), "model", arrays), arrays)
+        return
+    with model.state_.lock.unchanging:
+        write_archive(path, encode(_recommender_state(model), "model", arrays), arrays)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a file that `save` wrote. Loading runs no code from the file.
+
+    Parameters
+    ----------
+    path : str or path-like
+
+    Returns
+    -------
+    model or Recommender
+        It gives the same answers as the one that was saved, and takes updates in the same way.
+
+    Raises
+    ------
+    ValueError
+        If the file is cut off, damaged, of another kind, or from a newer format version.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import alsrec
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     alsrec.save(alsrec.ImplicitALS(2).fit([[1, 0], [1, 1]]), f"{folder}/model.npz")
+    ...     alsrec.load(f"{folder}/model.npz")
+    ImplicitALS(n_components=2)
+    """
+    version, node, arrays = read_archive(path)
+    try:
+        state = decode(node, arrays)
+        state = version_1.migrate(state) if version == 1 else state
+        return _recommender(state) if state["class"] == "Recommender" else _model(state)
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
+        raise damaged(path, error) from error
+
+
+def _unfitted_state(model: BaseModel) -> dict[str, Any]:
+    return {"class": _class_name(type(model)), "parameters": model.get_params(deep=False)}
+
+
+def _model_state(model: BaseModel) -> dict[str, Any]:
+    model.check_parameters()  # What `load` would refuse must not replace a good file.
+    return _unfitted_state(model) | {"predictor": to_state(model.predictor_)}
+
+
+def _recommender_state(recommender: Recommender) -> dict[str, Any]:
+    fitted, parameters = recommender.state_, recommender.get_params(deep=False)
+    parameters["estimator"] = _unfitted_state(recommender.estimator)
+    parameters["dtype"] = np.dtype(recommender.dtype).name
+    layout, entries = fitted.layout, fitted.by_user and fitted.entries()
+    state = {
+        "class": "Recommender",
+        "parameters": parameters,
+        "estimator": _model_state(fitted.model),
+        "layout": {
+            "kind": layout.kind,
+            "n_columns": layout.n_columns,
+            "positions": layout.positions,
+            "names": layout.names,
+        },
+        "history": entries and {"values": entries.to_csr(), "weights": entries.weights},
+    }
+    for side, name in enumerate(SIDE_NAMES):
+        index = fitted.ids[side]
+        state[f"{name}s"] = {
+            "ids": index.ids,
+            "id_type": {"dtype": index.type.dtype, "categorical": index.type.categorical},
+            "feature_names": fitted.feature_names[side],
+        }
+        if parameters[key := f"{name}_features"] is not None:
+            parameters[key] = read_keyed(parameters[key], key, layout, side).as_pair()
+    return state
+
+
+def _class_name(kind: type) -> str:
+    is_ours = kind.__module__.startswith("alsrec.")
+    return kind.__name__ if is_ours else f"{kind.__module__}.{kind.__qualname__}"
+
+
+def _subclasses(kind: type[BaseModel]) -> Iterator[type[BaseModel]]:
+    for subclass in kind.__subclasses__():
+        yield subclass
+        yield from _subclasses(subclass)
+
+
+def _unfitted(state: dict[str, Any]) -> BaseModel:
+    """A model of a class that is already imported: a file never causes an import."""
+    classes = {_class_name(kind): kind for kind in _subclasses(BaseModel)}
+    if state["class"] not in classes:
+        raise ImportError(
+            f"The file holds a model of class {state['class']}, which is not known here. Upgrade "
+            "alsrec or, for a class of your own, import it before load."
+        )
+    return classes[state["class"]](**state["parameters"])
+
+
+def _model(state: dict[str, Any]) -> BaseModel:
+    model = _unfitted(state)
+    model.check_parameters()
+    predictor = from_state(model.predictor_class, state["predictor"])
+    are_fitted = all(name.endswith("_") and name[0] != "_" for name in predictor.attributes)
+    require(are_fitted, "it sets attributes that no fit does")
+    predictor.check()
+    return model.set_predictor(predictor)
+
+
+def _recommender(state: dict[str, Any]) -> Recommender:
+    parameters, layout, history = state["parameters"], state["layout"], state["history"]
+    users, items = state["users"], state["items"]
+    require(layout["kind"] in KINDS, "the kind of table is unknown")
+    fitted = Fitted(
+        _model(state["estimator"]),
+        (_id_index(users), _id_index(items)),
+        Layout(layout["kind"], layout["n_columns"], layout["positions"], layout["names"]),
+        None,
+        (users["feature_names"], items["feature_names"]),
+    )
+    sizes = fitted.model.predictor_.n_users, fitted.model.predictor_.n_items
+    require(all(sizes[s] in (None, fitted.shape[s]) for s in SIDES), "the number of ids is wrong")
+    if history is not None:
+        fitted.by_user = History(_history(fitted, history["values"], history["weights"]))
+    recommender = Recommender(**parameters | {"estimator": _unfitted(parameters["estimator"])})
+    recommender.state_ = fitted
+    return recommender
+
+
+def _id_index(side: dict[str, Any]) -> IdIndex:
+    index = IdIndex(side["ids"], IdType(side["id_type"]["dtype"], side["id_type"]["categorical"]))
+    ids = index.ids.tolist()
+    types = set(map(type, ids))
+    plain = index.ids.dtype in (np.int64, object) and (types <= {int, float} or types == {str})
+    require(plain and len(set(ids)) == len(ids), "the ids are not distinct strings or numbers")
+    kinds = "O" if types == {str} else "Oiuf"
+    require(np.dtype(index.type.dtype).kind in kinds, "the ids have a wrong type")
+    return index
+
+
+def _history(fitted: Fitted, values: Any, weights: np.ndarray | None) -> Entries:
+    require(values.shape == fitted.shape, "the histories do not match the ids")
+    require(values.has_canonical_format, "the histories are out of order")
+    entries = replace(Entries.from_csr(values), weights=weights)
+    for array in entries.arrays()[1:]:
+        fits = array.shape == (values.nnz,) and array.dtype == fitted.dtype
+        require(fits and np.isfinite(array).all(), "the histories hold a wrong value")
+    has_weights = weights is not None and (weights > 0).all()
+    require(has_weights == fitted.feedback.is_predicted, "the histories' weights are wrong")
+    return entries
