@@ -22,7 +22,7 @@ class Weighting:
 
     similarity: str = saved("similarity")
     median_count: float = saved("median_count")
-    mean_popularity: float = saved("mean_popularity")
+    mean_length: float = saved("mean_length")
 
     def strengths(self, entries: Entries) -> Entries:
         """Each count on a logarithmic scale on which the median is 1, times its weight."""
@@ -30,16 +30,15 @@ class Weighting:
         values = values if entries.weights is None else values * entries.weights
         return replace(entries, values=values, weights=None)
 
-    def vectors(self, by_user: Entries, popularity: np.ndarray) -> Entries:
+    def vectors(self, by_user: Entries) -> Entries:
         by_user = self.strengths(by_user)
         if self.similarity == "cosine":
             return by_user
-        rarity = np.log1p(len(popularity) / np.maximum(by_user.counts, 1)) / np.log1p(
-            len(popularity)
+        # A user is the document. BM25's factor for a rare item would cancel in the cosine.
+        lengths = (_K1 * (1 - _B + _B * by_user.counts / self.mean_length)).astype(
+            by_user.values.dtype
         )
-        lengths = _K1 * (1 - _B + _B * popularity[by_user.indices] / self.mean_popularity)
-        values = by_user.values * (_K1 + 1) / (by_user.values + lengths)
-        values *= rarity.repeat(by_user.counts)
+        values = by_user.values * (_K1 + 1) / (by_user.values + lengths.repeat(by_user.counts))
         return replace(by_user, values=values)
 
 
@@ -78,7 +77,7 @@ class KNNPredictor(PopularPredictor):
         if not len(items := update.touched[ITEMS]):
             return
         users = np.unique(update.history(ITEMS, items).indices)
-        by_user = self.weighting.vectors(update.history(USERS, users), self.popularity)
+        by_user = self.weighting.vectors(update.history(USERS, users))
         by_item = by_user.transpose(update.n_threads).take(items)
         update.journal.write(self, "norms", items, _norms(by_item))
         n, n_threads = self.neighbours.shape[1], update.n_threads
@@ -131,16 +130,16 @@ class ItemKNN(BaseModel):
 
     An item is a vector over the users, and keeps only its nearest neighbours. A user's score for an
     item is the sum, over the user's history, of each count times its item's similarity to that one.
-    Counts go in on a logarithmic scale on which the median is 1. A little popularity is added,
-    which fills short lists and serves users who have no history.
+    Counts go in on a logarithmic scale on which the median is 1. The share of all users who have
+    the item is added, so that popularity decides where the history says little.
 
     Parameters
     ----------
     n_neighbors : int, default=100
         The most neighbours that an item keeps. The model's memory is in proportion to it.
     similarity : {"bm25", "cosine"}, default="bm25"
-        Both are ``a.b / (|a| |b| + shrinkage)``. "bm25" first weighs down the users who have many
-        items and the items that have many users, as BM25 does common words and long texts.
+        Both are ``a.b / (|a| |b| + shrinkage)``. "bm25" first caps large counts and weighs down the
+        users who have many items, as BM25 does repeated words and long texts.
     shrinkage : float, default=10
         Lowers the similarity of items that have few users.
     n_threads : int, default=None
@@ -148,8 +147,6 @@ class ItemKNN(BaseModel):
 
     Attributes
     ----------
-    similarity_ : sparse matrix of shape (n_items, n_items)
-        A copy of each item's similarities to its neighbours.
     n_features_in_ : int
         The number of items.
 
@@ -180,10 +177,10 @@ class ItemKNN(BaseModel):
         check_memory(
             n_items * n * 12, f"Keeping n_neighbors={n:,} for {n_items:,} items", "Lower it."
         )
-        popularity = count_users(data)
-        weighting = Weighting(settings.similarity, data.median(), float(popularity.mean()))
-        by_user = weighting.vectors(data.entries, popularity)
+        mean_length = len(data.entries.values) / int(np.count_nonzero(data.counts(USERS)))
+        weighting = Weighting(settings.similarity, data.median(), mean_length)
+        by_user = weighting.vectors(data.entries)
         by_item = by_user.transpose(n_threads)
         norms = _norms(by_item)
         found = nearest_items(by_item, by_user, np.arange(n_items), norms, shrinkage, n, n_threads)
-        return KNNPredictor(popularity, *found, norms, weighting, shrinkage, 0.01 / n_users)
+        return KNNPredictor(count_users(data), *found, norms, weighting, shrinkage, 1 / n_users)
