@@ -4,10 +4,19 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from alsrec import BPR, ExplicitALS, ExposureALS, ImplicitALS, ImputedSVD, Recommender
+from alsrec import (
+    BPR,
+    ExplicitALS,
+    ExposureALS,
+    ImplicitALS,
+    ImputedSVD,
+    ItemKNN,
+    Popular,
+    Recommender,
+)
 
 MODELS = [ExplicitALS, ImplicitALS]
-ALL_MODELS = [*MODELS, BPR, ExposureALS, ImputedSVD]
+ALL_MODELS = [*MODELS, BPR, ExposureALS, ImputedSVD, Popular, ItemKNN]
 each_model = pytest.mark.parametrize("model", MODELS)
 
 
@@ -21,9 +30,17 @@ def make_events(n_events=700, seed=0):
 
 def small(model):
     """A model for so few events, whatever the rule for an implicit "auto" is."""
+    if model is Popular:
+        return Popular()
     return ImplicitALS(4, reg=1, alpha=2) if model is ImplicitALS else model(4)
 
 
 def fitted(model, events, sample_weight=None, **options):
     recommender = Recommender(small(model), user="who", item="what", random_state=0, **options)
     return recommender.fit(events, events["y"], sample_weight)
+
+
+def shares_of(rec, user, item):
+    """What `explain` credits to each item of the user's history, in the order of the ids."""
+    parts = rec.explain(user, item)
+    return parts[parts.source == "history"].sort_values("item").contribution.to_numpy()

@@ -4,20 +4,25 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from events import MODELS, each_model, fitted, make_events, small
+from events import ALL_MODELS, MODELS, each_model, fitted, make_events, small
 from scipy import sparse
 from sklearn.base import is_regressor
 from sklearn.metrics import root_mean_squared_error
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from alsrec import ExplicitALS, ImplicitALS, Recommender
+from alsrec import ExplicitALS, ImplicitALS, ItemKNN, Popular, Recommender
 from alsrec.metrics import ndcg_at_n
-from alsrec.model_selection import UserKFold
+from alsrec.model_selection import UserKFold, evaluate
 
 
 @pytest.mark.filterwarnings("ignore:.*that were not in fit")
-@parametrize_with_checks([Recommender(model(2, max_iter=3)) for model in MODELS])
+@parametrize_with_checks(
+    [
+        Recommender(model)
+        for model in (*(als(2, max_iter=3) for als in MODELS), Popular(), ItemKNN())
+    ]
+)
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
 
@@ -138,6 +143,17 @@ def test_a_ranking_model_scores_ndcg_on_unseen_pairs_and_misses_unknown_items():
     relevant = relevant.reindex(columns=range(events.what.max() + 1), fill_value=0)
     lists = rec.recommend(relevant.index)["item"].to_numpy().reshape(-1, 10)
     assert rec.score(test) == pytest.approx(ndcg_at_n(relevant.to_numpy(), lists))
+
+
+@pytest.mark.parametrize("model", ALL_MODELS)
+def test_every_model_is_evaluated_on_the_lists_that_it_serves(model):
+    events = make_events().drop_duplicates(["who", "what"])
+    rec, test = fitted(model, events[80:]), events[:80]
+    served = rec.recommend(test.who.unique(), 5).merge(
+        test, left_on=["user", "item"], right_on=["who", "what"]
+    )
+    result = evaluate(rec, test, test.y, metrics="precision", n=5, relevant_from=1)
+    assert result["model"]["precision@5"] == pytest.approx(len(served) / 5 / test.who.nunique())
 
 
 def test_a_search_tunes_the_inner_model():

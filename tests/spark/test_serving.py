@@ -9,7 +9,7 @@ from pandas.testing import assert_frame_equal
 pytest.importorskip("pyspark")
 
 import alsrec.spark
-from alsrec import ExplicitALS, Recommender
+from alsrec import ExplicitALS, ItemKNN, Recommender
 from alsrec.spark import predict, recommend
 
 
@@ -57,6 +57,16 @@ def test_predictions_keep_the_columns_and_are_finite_for_unknown_ids(whole, to_f
     assert found.columns.tolist() == [*pairs.columns, "prediction"]
     assert np.isfinite(found["prediction"]).all()
     assert_allclose(found["prediction"], whole.predict(pairs), rtol=1e-6)
+
+
+def test_a_model_that_scores_from_histories_is_served(events, frame, to_frame):
+    knn = Recommender(ItemKNN(), user="who", item="what", dtype="float64").fit(events)
+    users = [*knn.user_ids_, "stranger"]
+    assert_same_lists(recommend(knn, to_frame({"id": users}), 5), knn.recommend(users, 5))
+    assert_same_lists(recommend(knn, frame, 5, seen=frame), knn.recommend(knn.user_ids_, 5))
+    pairs = pd.DataFrame({"who": ["a0", "?", "Z1", "Z1"], "what": [2**62 + 2, 2**62, 5, 2**62 + 3]})
+    found = predict(knn, to_frame(pairs)).toArrow().to_pandas()
+    assert_allclose(found["prediction"], knn.predict(pairs), rtol=1e-6)
 
 
 def test_mistakes_are_refused_before_any_job(whole, bare, frame):

@@ -7,7 +7,8 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pytest
-from events import ALL_MODELS, each_model, fitted, make_events
+from events import ALL_MODELS, each_model, fitted, make_events, small
+from files import rewritten
 from frozen import ask
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -15,7 +16,6 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from alsrec import ExplicitALS, ImplicitALS, Recommender, load, save
-from alsrec._saving.archive import as_bytes, from_bytes
 
 SAVED = Path(__file__).parents[1] / "saved" / "version_1"
 ANSWERS = json.loads((SAVED / "answers.json").read_text())
@@ -38,20 +38,10 @@ def good_file(tmp_path_factory):
     return path
 
 
-def rewritten(path, change):
-    """A file with valid checksums, whose header and arrays `change` has edited."""
-    with np.load(path) as archive:
-        arrays = dict(archive)
-    header = from_bytes(arrays["header"])
-    change(header, arrays)
-    np.savez(path.with_name("changed.npz"), **arrays | {"header": as_bytes(header)})
-    return path.with_name("changed.npz")
-
-
 @pytest.mark.parametrize("model", ALL_MODELS)
 def test_every_model_comes_back_with_its_parameters_and_answers(model, tmp_path):
     X = fitted(ImplicitALS, make_events()).history_
-    original = model(3, random_state=0).fit(X)
+    original = small(model).fit(X)
     loaded = by_save(original, tmp_path / "model")
     assert vars(loaded).keys() == vars(original).keys()
     assert loaded.get_params() == original.get_params()
