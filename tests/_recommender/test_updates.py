@@ -1,5 +1,4 @@
 import copy
-import itertools
 import multiprocessing
 import os
 import pickle
@@ -11,8 +10,10 @@ import pandas as pd
 import pytest
 from events import ALL_MODELS, each_model, fitted, make_events
 
-from alsrec import ExplicitALS, ImplicitALS, Recommender
+from alsrec import ExplicitALS, ImplicitALS, ItemKNN, Recommender
+from alsrec._core import Journal
 from alsrec._core.state import to_state
+from alsrec._kernels.threads import serial_blas
 
 NEWS = pd.DataFrame(
     {
@@ -120,35 +121,57 @@ def test_a_refused_update_changes_nothing(model, pairs, y):
     np.testing.assert_equal(state(rec), before)
 
 
-def update_until(rec, n_lines):
-    """Update, with Ctrl-C at a line of the code that makes changes. Return whether it ended."""
-    lines, outer = itertools.count(), sys.gettrace()
-    files = ("editing.py", "history.py", "ids.py", "ranking.py", "side.py")
+def traced_update(rec, stop=None):
+    """Update, with Ctrl-C at step `stop` of the change. Return the line of alsrec at each step."""
+    lines, outer, guards = [], sys.gettrace(), (serial_blas, rec.state_.lock)
+    change, running = None, False
 
-    def trace(frame, event, _):
-        if event == "line" and next(lines) == n_lines:
-            raise KeyboardInterrupt
-        return trace
+    def on_call(frame, *_):
+        nonlocal change, running
+        if frame.f_code is Journal.run.__code__:
+            change, running = frame.f_locals["change"].__code__, True
+        is_ours = frame.f_globals.get("__name__", "").partition(".")[0] == "alsrec"
+        if running and is_ours and not any(frame.f_locals.get("self") is g for g in guards):
+            return on_step
 
-    sys.settrace(lambda frame, *_: trace if frame.f_code.co_filename.endswith(files) else None)
+    def on_step(frame, event, _):
+        nonlocal running
+        if event == "return" and frame.f_code is change:
+            running = False
+        elif event == "line" and running:
+            if len(lines) == stop:
+                raise KeyboardInterrupt
+            lines.append((frame.f_code, frame.f_lineno))
+        return on_step
+
+    sys.settrace(on_call)
     try:
         rec.partial_fit(NEWS, NEWS.y)
-    except KeyboardInterrupt:
-        return False
     finally:
         sys.settrace(outer)
-    return True
+    return lines
 
 
-def test_ctrl_c_anywhere_leaves_the_model_as_it_was():
-    rec = fitted(ExplicitALS, make_events())
-    before, expected = state(rec), state(copy.deepcopy(rec).partial_fit(NEWS, NEWS.y))
-    n_lines = 0
-    while not update_until(rec, n_lines):
-        np.testing.assert_equal(state(rec), before)
-        n_lines += 5
-    assert n_lines > 200
-    np.testing.assert_equal(state(rec), expected)
+@pytest.mark.parametrize("model", [ExplicitALS, ItemKNN])
+def test_ctrl_c_anywhere_leaves_the_model_as_it_was(model):
+    original = fitted(model, make_events())
+
+    def in_service():
+        rec = copy.deepcopy(original)
+        rec.estimator_.predictor_.index()
+        return rec
+
+    before, expected = state(original), state(in_service().partial_fit(NEWS, NEWS.y))
+    lines = traced_update(in_service())
+    # The last visit to a line has the most to undo. A stride adds earlier ones.
+    stops = {*{line: step for step, line in enumerate(lines)}.values(), *range(0, len(lines), 29)}
+    assert len(stops) > 200
+    for stop in sorted(stops):
+        with pytest.raises(KeyboardInterrupt):
+            traced_update(rec := in_service(), stop)
+        np.testing.assert_equal(state(rec), before, err_msg=str(lines[stop]))
+        if stop % 10 == 0:
+            np.testing.assert_equal(state(rec.partial_fit(NEWS, NEWS.y)), expected)
 
 
 def test_readers_see_only_whole_updates():

@@ -56,13 +56,22 @@ def test_a_users_factors_ignore_the_rest_of_the_batch(model, make):
 
 @pytest.mark.parametrize("column", ["user", "item"])
 def test_a_newcomer_with_a_known_history_scores_like_its_twin(model, events, column):
+    """A new user moves the items, which the twin does not follow. Only SVD's items are exact."""
     X, y = events
     rec = Recommender(model).fit(X, y)
     twin, other = X[column].mode()[0], {"user": "item", "item": "user"}[column]
     rec.partial_fit(X[X[column] == twin].assign(**{column: 1000}), y[X[column] == twin])
     pairs = X.drop_duplicates(other)
     old, new = (rec.predict(pairs.assign(**{column: who})) for who in (twin, 1000))
-    assert np.linalg.norm(new - old) < 0.4 * np.linalg.norm(old - old.mean())
+    tolerance = {
+        BPR: {"user": 0.12, "item": 0.22},
+        ExposureALS: {"user": 0.095, "item": 0.03},
+        ImputedSVD: {"user": 0.035, "item": 1e-5},
+    }[type(model)][column]
+    assert np.linalg.norm(new - old) < tolerance * np.linalg.norm(old - old.mean())
+    if column == "user":
+        [solved] = rec.estimator_.decision_function(rec.history_[rec.user_ids_ == twin])
+        assert_allclose(new, solved[np.searchsorted(rec.item_ids_, pairs["item"])], atol=1e-5)
 
 
 def test_a_stream_of_updates_stays_near_a_full_fit(model, events):
@@ -94,7 +103,8 @@ def test_contributions_add_up_to_the_factors_part_of_a_score(model):
         for item in range(100)
     ]
     expected = model.item_factors_ @ model.user_factors_[3]
-    assert np.linalg.norm(sums - expected) < 0.15 * np.linalg.norm(expected)
+    tolerance = 0.05 if isinstance(model, BPR) else 3e-5  # BPR's users are solved by SGD.
+    assert np.linalg.norm(sums - expected) < tolerance * np.linalg.norm(expected)
 
 
 def test_a_search_over_a_table_prefers_enough_factors(model, events):
