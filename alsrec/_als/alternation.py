@@ -71,7 +71,7 @@ class Alternation:
         if not self._n_sweeps:
             if not self._is_warm:
                 self.penalty.warm_up(self._solver(1), _WARM_UP_SWEEPS)
-            self._weigh_features()
+            self._judge_features()
         for side in SIDES:
             self.penalty.solve(side, self._solver(self.penalty.relaxation if self._n_sweeps else 1))
             self.penalty.fit_prior(side)
@@ -86,10 +86,10 @@ class Alternation:
     def _solver(self, relaxation: float) -> Solver:
         return Solver(_CG_STEPS, 1e-6, relaxation, exact=False) if self.iterative else Solver()
 
-    def _weigh_features(self) -> None:
+    def _judge_features(self) -> None:
         for side, other in (self.sides, self.sides[::-1]):
             if side.ridge is not None:
                 units = None
                 if not self.penalty.objective.unobserved_weight:  # Those of a rating.
                     units = np.sqrt(np.diag(other.gram()) / other.rows.gram_weight.sum())
-                side.weigh_features(units)
+                side.judge_features(units)

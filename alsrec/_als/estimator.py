@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils import check_array
 
+from alsrec._als.als_predictor import ALSPredictor
 from alsrec._als.alternation import Alternation, Penalty, make_sides
-from alsrec._als.fold_in import ALSPredictor
 from alsrec._als.objective import Objective
 from alsrec._als.side import Sides
 from alsrec._core import Dataset, FactorModel, Query, Ranker, Rows, Settings, Validation, measures
@@ -19,7 +19,7 @@ from alsrec._kernels.threads import serial_blas
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class BaseALS(FactorModel):
-    """A model fitted by alternating least squares. A subclass writes the methods that raise."""
+    """A model fitted by alternating least squares. A subclass implements the first four methods."""
 
     predictor_class: ClassVar[type[ALSPredictor]]
     takes_features = True
@@ -65,8 +65,8 @@ class BaseALS(FactorModel):
             check_option("init", self.init, "random")
 
     def resolve(self, data: Dataset) -> Settings:
-        settings, textbook = super().resolve(data), self.n_components <= 4 or self.reg == 0
-        solver = ("cholesky" if textbook else "cg") if self.solver == "auto" else self.solver
+        settings, needs_exact = super().resolve(data), self.n_components <= 4 or self.reg == 0
+        solver = ("cholesky" if needs_exact else "cg") if self.solver == "auto" else self.solver
         seed = int(np.random.default_rng(settings.seed).integers(2**31))
         return settings.replace(solver=solver, seed=seed)
 

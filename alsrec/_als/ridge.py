@@ -40,9 +40,9 @@ class FeatureRidge:
                 errors.append(np.sum((centred - self._design @ coefficients)[held] ** 2, axis=1))
             gains.append(self._weights[held] * (np.sum(centred[held] ** 2, axis=1) - errors))
         gain = np.hstack(gains, dtype=float)
-        sure = gain.mean(axis=1) - 2 * gain.std(axis=1) / np.sqrt(gain.shape[1])
-        if sure.max() > 0:
-            self.strength = _STRENGTHS[sure.argmax()] / _LOOSENING
+        lower_bounds = gain.mean(axis=1) - 2 * gain.std(axis=1) / np.sqrt(gain.shape[1])
+        if lower_bounds.max() > 0:
+            self.strength = _STRENGTHS[lower_bounds.argmax()] / _LOOSENING
 
     def refit(self, targets: np.ndarray) -> np.ndarray:
         """Improve the coefficients, and return what they predict."""

@@ -65,7 +65,7 @@ class Side:
             self.ridge.coefficients = rotate_after_bias(self.ridge.coefficients, matrix)
             self.rows.feature_means = rotate_after_bias(self.rows.feature_means, matrix)
 
-    def weigh_features(self, units: np.ndarray | None) -> None:
+    def judge_features(self, units: np.ndarray | None) -> None:
         """Decide how far to trust the features, with errors in each factor measured in `units`."""
         assert self.ridge is not None
         targets = self._feature_targets()

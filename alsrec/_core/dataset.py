@@ -26,6 +26,8 @@ class Dataset:
     ) -> None:
         if not entries.values.size:
             raise ValueError(f"X of shape {entries.shape} has no observed entries to learn from.")
+        if entries.weights is not None and not entries.weights.any():
+            raise ValueError("Every weight is zero, so there is nothing to learn from.")
         if entries.weights is not None and (entries.weights == 1).all():
             entries = replace(entries, weights=None)
         self.entries, self.feedback, self.features = entries, feedback, features
@@ -63,7 +65,7 @@ class Dataset:
 
 
 def blocks(entries: Entries) -> list[Entries]:
-    """The rows in ranges that have entries, so few that temporary arrays stay in the cache."""
+    """Ranges of rows that have entries, each small enough for its arrays to stay in the cache."""
     indptr = entries.indptr
     starts = np.unique(np.searchsorted(indptr, np.arange(0, indptr[-1], 2**18), "right") - 1)
     return [entries.rows(slice(*ends)) for ends in pairwise([*starts, entries.shape[0]])]

@@ -51,7 +51,7 @@ class FactorPredictor(Predictor):
     rows: tuple[Rows, Rows] = saved("rows")
     #: Each side's `Rows.gram`, if `fold_in` needs it. Replace one; never edit it.
     grams: tuple[np.ndarray, np.ndarray] | None = saved("grams", "k k", np.float64, default=None)
-    #: One row a side, which stands in for an unknown user or item. None works it out.
+    #: One row a side, which stands in for an unknown user or item. By default it is computed.
     typical: tuple[Rows, Rows] = saved("typical", default=None)
 
     def __post_init__(self) -> None:
@@ -100,12 +100,12 @@ class FactorPredictor(Predictor):
         scores = [self.pair_scores(p, *pair, 1).item() for p in (self.profiles(query, 1), fresh)]
         return {"drift": scores[0] - scores[1]}
 
-    def similarity(self, side: int, rows: np.ndarray, n_threads: int) -> Search:
+    def neighbour_search(self, side: int, rows: np.ndarray, n_threads: int) -> Search:
         catalogue = Catalogue(self.rows[side].factors)
         index = self._index(side, lambda: RankingIndex(catalogue, by_cosine=True))
         vectors = index.unit_rows(rows)
         # A row of zeros has no direction, and so no neighbours.
-        return index, Profiles(vectors, np.where(vectors.any(axis=1), 0, -np.inf))
+        return Search(index, Profiles(vectors, np.where(vectors.any(axis=1), 0, -np.inf)))
 
     def update(self, update: Update) -> None:
         (users, items), journal = update.touched, update.journal

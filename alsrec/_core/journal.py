@@ -37,7 +37,7 @@ class Journal:
         self.on_failure(lambda: array.__setitem__(rows, old))
         array[rows] = values
 
-    def update(self, mapping: dict[Any, Any], changes: dict[Any, Any]) -> None:
+    def put(self, mapping: dict[Any, Any], changes: dict[Any, Any]) -> None:
         """``mapping.update(changes)``"""
         old = {key: mapping[key] for key in changes if key in mapping}
 

@@ -10,32 +10,32 @@ from alsrec._core.validation import Validation
 from alsrec._data.parameters import check_option
 
 RANKING = ("precision", "recall", "ndcg", "map", "mrr", "hit_rate")
-OF_LISTS = (*RANKING, "coverage", "popularity_bias")
-ERRORS = ("rmse", "mae")
+LIST_MEASURES = (*RANKING, "coverage", "popularity_bias")
+RATING_ERRORS = ("rmse", "mae")
 _BLOCK_CELLS = 2**22  # AUC holds this many scores at a time.
 
 
 def check_name(name: str) -> None:
-    check_option("metric", name, *OF_LISTS, "auc", *ERRORS)
+    check_option("metric", name, *LIST_MEASURES, "auc", *RATING_ERRORS)
 
 
 def score(ranker: Ranker, test: Validation, name: str | None = None) -> float:
     """One measure, signed so that higher is better. By default, that of the kind of feedback."""
     if name is None:
         name = test.feedback.default_measure
-        test = test if name in ERRORS else test.unweighted()
+        test = test if name in RATING_ERRORS else test.unweighted()
     [value] = measure(ranker, test, [name]).values()
-    return -value if name in (*ERRORS, "popularity_bias") else value
+    return -value if name in (*RATING_ERRORS, "popularity_bias") else value
 
 
 def measure(ranker: Ranker, test: Validation, names: Sequence[str]) -> dict[str, float]:
     """The named measures, by name. With no relevant pair, those of `RANKING` are 0."""
     results, hits, n_items = {}, None, ranker.predictor.n_items
-    if set(names).intersection(OF_LISTS):
+    if set(names).intersection(LIST_MEASURES):
         lists = ranker.top(test.users, test.n, test.exclude_seen)[0]
     if set(names).intersection(RANKING) and (relevant := test.relevant).nnz:
         hits = metrics.Hits(relevant, lists, None, None if test.held.weights is None else relevant)
-    if set(names).intersection(ERRORS):
+    if set(names).intersection(RATING_ERRORS):
         if not test.feedback.is_predicted:
             raise ValueError(
                 "This model ranks items and predicts no ratings, so it has no 'rmse' or 'mae'. "
@@ -56,7 +56,7 @@ def measure(ranker: Ranker, test: Validation, names: Sequence[str]) -> dict[str,
             value = np.sqrt(np.average(errors**2, weights=weights))
         else:
             value = np.average(np.abs(errors), weights=weights)
-        results[f"{name}@{test.n}" if name in OF_LISTS else name] = float(value)
+        results[f"{name}@{test.n}" if name in LIST_MEASURES else name] = float(value)
     return results
 
 

@@ -23,10 +23,12 @@ from alsrec._kernels.threads import thread_count
 
 
 class Settings(SimpleNamespace):
-    """A model's parameters, frozen, with each "auto" resolved and a `seed` for `random_state`."""
+    """A model's parameters, frozen, with what the data decides filled in, and a `seed`."""
 
-    def __setattr__(self, name: str, value: Any) -> NoReturn:
+    def __setattr__(self, name: str, value: Any = None) -> NoReturn:
         raise AttributeError("Settings are frozen. Use replace.")
+
+    __delattr__: Any = __setattr__
 
     def replace(self, **changes: Any) -> Self:
         return type(self)(**vars(self) | changes)

@@ -22,23 +22,28 @@ from alsrec._kernels.threads import batches
 
 
 class Profiles(NamedTuple):
-    """Each query's side of the score. The sparse part is ``weights @ links``, or `weights`."""
+    """Each query's side of the score. The sparse part is ``amounts @ links``, or `amounts`."""
 
     vectors: np.ndarray
     offsets: np.ndarray
-    weights: Entries | None = None
+    amounts: Entries | None = None
     links: Entries | None = None
 
     def take(self, rows: np.ndarray) -> "Profiles":
-        weights = None if self.weights is None else self.weights.take(rows)
-        return Profiles(self.vectors[rows], self.offsets[rows], weights, self.links)
+        amounts = None if self.amounts is None else self.amounts.take(rows)
+        return Profiles(self.vectors[rows], self.offsets[rows], amounts, self.links)
 
     @property
     def sparse(self) -> SparseScores | None:
-        return None if self.weights is None else SparseScores(self.weights, self.links)
+        return None if self.amounts is None else SparseScores(self.amounts, self.links)
 
 
-Search = tuple[RankingIndex, Profiles]
+class Search(NamedTuple):
+    """How to find neighbours. A neighbour scores above `least`."""
+
+    among: RankingIndex
+    profiles: Profiles
+    least: float = -np.inf
 
 
 class Update(NamedTuple):
@@ -57,7 +62,7 @@ class Update(NamedTuple):
 
 @dataclass(eq=False)
 class Predictor:
-    """A subclass is a dataclass of `saved` fields. It writes the methods that raise here."""
+    """A subclass is a dataclass of `saved` fields. It implements the first five methods."""
 
     #: Whether `profiles` reads the history even of users who were in the training data.
     needs_history: ClassVar[bool] = False
@@ -66,7 +71,7 @@ class Predictor:
     #: The model's fitted attributes, by name.
     attributes: dict[str, Any] = saved("attributes", default_factory=dict)
     #: The search indices made so far. That of the catalogue has the key None.
-    _indices: dict[Any, RankingIndex] = field(default_factory=dict, init=False, repr=False)
+    _searches: dict[Any, RankingIndex] = field(default_factory=dict, init=False, repr=False)
 
     def catalogue(self) -> Catalogue:
         raise NotImplementedError
@@ -98,13 +103,13 @@ class Predictor:
         """One item that stands in for any that was not in the training data."""
         return Catalogue(np.zeros_like(self.catalogue().factors[:1]), np.zeros(1, self.dtype))
 
-    def similarity(self, side: int, rows: np.ndarray, n_threads: int) -> Search:
+    def neighbour_search(self, side: int, rows: np.ndarray, n_threads: int) -> Search:
         """The search for the neighbours of `rows`: by default, the list of a one-item history."""
         if side == USERS:
             raise ValueError("This model learns nothing about users, so it cannot compare them.")
         ones = np.ones(len(rows), self.dtype)
         history = Entries(np.arange(len(rows) + 1), rows.astype(np.int32), ones, self.n_items)
-        return self.index(), self.profiles(Query(history), n_threads)
+        return Search(self.index(), self.profiles(Query(history), n_threads))
 
     def n_features(self, side: int) -> int:
         """The number of side features that the users or the items had."""
@@ -135,19 +140,19 @@ class Predictor:
         return self._index(None, lambda: RankingIndex(self.catalogue()))
 
     def _index(self, key: Any, make: Callable[[], RankingIndex]) -> RankingIndex:
-        index = self._indices.get(key)
+        index = self._searches.get(key)
         if index is None or index.needs_rebuild:
-            index = self._indices[key] = make()
+            index = self._searches[key] = make()
         return index
 
     def _reindex(self, key: Any, catalogue: Catalogue, rows: np.ndarray, journal: Journal) -> None:
         """Tell a search index that `rows` of its catalogue were changed or appended."""
-        journal.on_failure(self._indices.clear)
-        if key in self._indices:
-            self._indices[key].update(catalogue, rows)
+        journal.on_failure(self._searches.clear)
+        if key in self._searches:
+            self._searches[key].update(catalogue, rows)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_indices": {}}
+        return vars(self) | {"_searches": {}}
 
     def all_scores(self, profiles: Profiles) -> np.ndarray:
         """A dense matrix with a row for each query."""
@@ -158,8 +163,8 @@ class Predictor:
             scores[rows] += profiles.offsets[rows, None]
             if bias is not None:
                 scores[rows] += bias
-            if profiles.weights is not None:
-                part, links = profiles.weights.rows(rows).to_csr(), profiles.links
+            if profiles.amounts is not None:
+                part, links = profiles.amounts.rows(rows).to_csr(), profiles.links
                 scores[rows] += (part if links is None else part @ links.to_csr()).toarray()
         return scores
 

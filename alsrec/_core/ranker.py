@@ -24,10 +24,11 @@ class Ranker(NamedTuple):
         return self._search(self.predictor.index(), self.profiles(query), n, filters)
 
     def similar(self, side: int, rows: np.ndarray, n: int, filters: Filters) -> Ranked:
-        index, profiles = self.predictor.similarity(side, rows, self.n_threads)
+        index, profiles, least = self.predictor.neighbour_search(side, rows, self.n_threads)
         itself = Lists(np.arange(len(rows) + 1), rows)
         found, scores = self._search(index, profiles, n, filters._replace(excluded=itself))
-        found[np.isinf(scores)] = -1
+        found[scores <= least] = -1
+        scores[found < 0] = -np.inf
         if index.by_cosine:  # Rounding can pass 1.
             scores.clip(-1, 1, out=scores, where=found >= 0)
         return found, scores

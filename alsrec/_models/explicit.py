@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from alsrec._als.als_predictor import ALSPredictor
 from alsrec._als.alternation import Penalty
 from alsrec._als.docstrings import with_shared_docs
 from alsrec._als.estimator import BaseALS
 from alsrec._als.fixed_penalty import FixedPenalty
-from alsrec._als.fold_in import ALSPredictor
 from alsrec._als.learned_penalty import LearnedPenalty
 from alsrec._als.objective import Objective
 from alsrec._als.side import Sides, check_finite
@@ -101,8 +101,6 @@ class ExplicitALS(BaseALS):
     @serial_blas
     def resolve(self, data: Dataset) -> Settings:
         n, weight, mean, squares, lowest, highest = np.array(data.summarize(_summary)).T
-        if not weight.any():
-            raise ValueError("Every weight is zero, so there is nothing to learn from.")
         if n.sum() >= _CLICKS and lowest.min() == highest.max():
             raise ValueError(
                 f"All {n.sum():,.0f} ratings are {lowest[0]:g}, so there is nothing to predict. "

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from alsrec._als.als_predictor import ALSPredictor
 from alsrec._als.alternation import Penalty
 from alsrec._als.docstrings import with_shared_docs
 from alsrec._als.estimator import BaseALS
 from alsrec._als.fixed_penalty import FixedPenalty
-from alsrec._als.fold_in import ALSPredictor
 from alsrec._als.objective import Objective
 from alsrec._als.side import Sides
 from alsrec._als.weighing import Confidence

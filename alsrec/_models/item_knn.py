@@ -17,7 +17,7 @@ _K1, _B = 1.2, 0.75  # The usual constants of BM25.
 
 
 @dataclass(frozen=True)
-class Weighting:
+class CountScaling:
     """How counts become the vectors that are compared. The numbers are those of the fit."""
 
     similarity: str = saved("similarity")
@@ -35,10 +35,9 @@ class Weighting:
         if self.similarity == "cosine":
             return by_user
         # A user is the document. BM25's factor for a rare item would cancel in the cosine.
-        lengths = (_K1 * (1 - _B + _B * by_user.counts / self.mean_length)).astype(
-            by_user.values.dtype
-        )
-        values = by_user.values * (_K1 + 1) / (by_user.values + lengths.repeat(by_user.counts))
+        lengths = by_user.counts.astype(by_user.values.dtype) / self.mean_length
+        halves = (_K1 * (1 - _B + _B * lengths)).repeat(by_user.counts)
+        values = by_user.values * (_K1 + 1) / (by_user.values + halves)
         return replace(by_user, values=values)
 
 
@@ -50,7 +49,7 @@ class KNNPredictor(PopularPredictor):
     neighbours: np.ndarray = saved("neighbours", "items n", np.int32)
     similarities: np.ndarray = saved("similarities", "items n")
     norms: np.ndarray = saved("norms", "items")
-    weighting: Weighting = saved("weighting")
+    scaling: CountScaling = saved("scaling")
     shrinkage: float = saved("shrinkage")
     #: What each user of an item adds to its score.
     popularity_weight: float = saved("popularity_weight")
@@ -59,17 +58,20 @@ class KNNPredictor(PopularPredictor):
         vectors, offsets, *_ = super().profiles(query, n_threads)
         starts = np.arange(0, self.neighbours.size + 1, self.neighbours.shape[1])
         links = Entries(starts, self.neighbours.ravel(), self.similarities.ravel(), self.n_items)
-        history = self.weighting.strengths(query.history)
+        history = self.scaling.strengths(query.history)
         return Profiles(vectors * self.popularity_weight, offsets, history, links)
 
     def contributions(self, history: Entries, item: int, n_threads: int) -> np.ndarray:
         links = self.similarities[history.indices] * (self.neighbours[history.indices] == item)
-        return self.weighting.strengths(history).values * links.sum(axis=1)
+        return self.scaling.strengths(history).values * links.sum(axis=1)
 
-    def similarity(self, side: int, rows: np.ndarray, n_threads: int) -> Search:
-        index, (vectors, offsets, history, links) = super().similarity(side, rows, n_threads)
+    def neighbour_search(self, side: int, rows: np.ndarray, n_threads: int) -> Search:
+        index, (vectors, offsets, history, links), _ = super().neighbour_search(
+            side, rows, n_threads
+        )
         assert history is not None
-        return index, Profiles(0 * vectors, offsets, replace(history, values=1 + offsets), links)
+        ones = replace(history, values=np.ones_like(offsets))
+        return Search(index, Profiles(0 * vectors, offsets, ones, links), least=0)
 
     def update(self, update: Update) -> None:
         """Find the neighbours of the touched items again, and enter those items in their lists."""
@@ -77,7 +79,7 @@ class KNNPredictor(PopularPredictor):
         if not len(items := update.touched[ITEMS]):
             return
         users = np.unique(update.history(ITEMS, items).indices)
-        by_user = self.weighting.vectors(update.history(USERS, users))
+        by_user = self.scaling.vectors(update.history(USERS, users))
         by_item = by_user.transpose(update.n_threads).take(items)
         update.journal.write(self, "norms", items, _norms(by_item))
         n, n_threads = self.neighbours.shape[1], update.n_threads
@@ -118,10 +120,15 @@ class KNNPredictor(PopularPredictor):
 
     def check(self) -> None:
         require(self.neighbours.view(np.uint32).max() < self.n_items, "a neighbour is no item")
+        require(min(self.scaling.median_count, self.scaling.mean_length) > 0, "a scale is wrong")
 
 
+@np.errstate(over="ignore")
 def _norms(by_item: Entries) -> np.ndarray:
-    return np.sqrt(sum_rows(by_item.indptr, by_item.values**2, 1)).astype(by_item.values.dtype)
+    squares = sum_rows(by_item.indptr, by_item.values**2, 1).astype(by_item.values.dtype)
+    if not np.isfinite(squares).all():
+        raise ValueError(f"The counts or weights are too large for {squares.dtype}. Rescale them.")
+    return np.sqrt(squares)
 
 
 @dataclass(eq=False, repr=False)
@@ -178,9 +185,9 @@ class ItemKNN(BaseModel):
             n_items * n * 12, f"Keeping n_neighbors={n:,} for {n_items:,} items", "Lower it."
         )
         mean_length = len(data.entries.values) / int(np.count_nonzero(data.counts(USERS)))
-        weighting = Weighting(settings.similarity, data.median(), mean_length)
-        by_user = weighting.vectors(data.entries)
+        scaling = CountScaling(settings.similarity, data.median(), mean_length)
+        by_user = scaling.vectors(data.entries)
         by_item = by_user.transpose(n_threads)
         norms = _norms(by_item)
         found = nearest_items(by_item, by_user, np.arange(n_items), norms, shrinkage, n, n_threads)
-        return KNNPredictor(count_users(data), *found, norms, weighting, shrinkage, 1 / n_users)
+        return KNNPredictor(count_users(data), *found, norms, scaling, shrinkage, 1 / n_users)

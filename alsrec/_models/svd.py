@@ -147,8 +147,6 @@ class ImputedSVD(FactorModel):
     @serial_blas  # Or the rounding would depend on the number of threads.
     def learn(self, data: Dataset, settings: Settings, start: None = None) -> SVDPredictor:
         entries, n_threads = data.entries, settings.n_threads
-        if entries.weights is not None and not entries.weights.any():
-            raise ValueError("Every weight is zero, so there is nothing to learn from.")
         mean = float(np.average(entries.values.astype(float), weights=entries.weights))
         fill, random = Fill(settings.fill, mean), np.random.default_rng(settings.seed)
         means = fill.means(entries), fill.means(entries.transpose(n_threads))

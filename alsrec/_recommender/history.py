@@ -38,7 +38,7 @@ class History:
         # Copies, or one live row would keep its whole batch in memory.
         arrays, spans = entries.arrays(), pairwise(entries.indptr.tolist())
         parts = ([array[start:stop].copy() for array in arrays] for start, stop in spans)
-        journal.update(self._overlay, dict(zip(rows.tolist(), parts, strict=True)))
+        journal.put(self._overlay, dict(zip(rows.tolist(), parts, strict=True)))
 
     def _row(self, row: int) -> list[np.ndarray]:
         if row in self._overlay:

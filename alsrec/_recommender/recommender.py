@@ -52,7 +52,7 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
     estimator_ : alsrec model
         The fitted model. Updates change it in place, and calls made on it do not wait for them.
     user_ids_, item_ids_ : ndarray
-        The id of each row of the model's factors.
+        The id of each row and column of the model's matrix.
     history_ : sparse matrix of shape (n_users, n_items)
         A copy of each pair's total count or mean rating.
     n_features_in_ : int
@@ -80,7 +80,7 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
     item_features: Any = None
     dtype: Any = "float32"
     random_state: Any = None
-    state_: Fitted = field(init=False)
+    fitted_: Fitted = field(init=False)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from a table of events. After an error the recommender is as it was.
@@ -104,7 +104,7 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
             raise ValueError(
                 "There is nothing to learn from: X has 0 samples, or only zero weights or counts."
             )
-        shape = training.number(layout, events.users, events.items)
+        shape = training.index_ids(layout, events.users, events.items)
         entries = feedback.merge(events.cells(events.users.codes, events.items.codes), shape)
         del events
         training.finish(Dataset(entries, feedback, training.features), entries)
@@ -137,7 +137,10 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
         fitted = with_ids(model, user_ids, item_ids, layout)
         features = getattr(model, "item_features", None)
         self = cls(clone(fitted.model), user=user, item=item, dtype=fitted.dtype.name)
-        self.item_features, self.state_ = None if features is None else (item_ids, features), fitted
+        self.item_features, self.fitted_ = (
+            None if features is None else (item_ids, features),
+            fitted,
+        )
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -212,8 +215,8 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
             as `users` if that is a series, and otherwise as the table given to `fit`.
         """
         with (fitted := self._state()).lock.reading():
-            wanted = serving.Wanted.read(fitted.ids[ITEMS], n, allowed, banned, exclude_seen)
-            return serving.recommend(fitted, users, wanted, candidates, exclude)
+            options = serving.ListOptions.read(fitted.ids[ITEMS], n, allowed, banned, exclude_seen)
+            return serving.recommend(fitted, users, options, candidates, exclude)
 
     def recommend_from_history(
         self,
@@ -244,8 +247,8 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
             As in `recommend`. For one visitor's items, it has no ``user`` column.
         """
         with (fitted := self._state()).lock.reading():
-            wanted = serving.Wanted.read(fitted.ids[ITEMS], n, allowed, banned, exclude_seen)
-            return serving.for_visitors(fitted, history, y, sample_weight, wanted)
+            options = serving.ListOptions.read(fitted.ids[ITEMS], n, allowed, banned, exclude_seen)
+            return serving.for_visitors(fitted, history, y, sample_weight, options)
 
     def similar_items(
         self, items: Any, n: int = 10, *, allowed: Any = None, banned: Any = None
@@ -310,7 +313,7 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y, sample_weight)
         with self._state().lock.unchanging:
-            updates.add_events(self.state_, self.state_.read_events(X, y, sample_weight))
+            updates.add_events(self.fitted_, self.fitted_.read_events(X, y, sample_weight))
         return self
 
     def add_users(self, features: Any) -> Self:
@@ -361,8 +364,8 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
             The recommender, which can now exclude seen items, explain and be updated.
         """
         with self._state().lock.unchanging:
-            events = self.state_.read_events(X, y, sample_weight)
-            updates.set_history(self.state_, events)
+            events = self.fitted_.read_events(X, y, sample_weight)
+            updates.set_history(self.fitted_, events)
         return self
 
     @property
@@ -393,25 +396,25 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
     def _state(self) -> Fitted:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        return self.state_
+        return self.fitted_
 
     def _similar(self, side: int, values: Any, n: int, allowed: Any, banned: Any) -> Any:
         with (fitted := self._state()).lock.reading():
-            wanted = serving.Wanted.read(fitted.ids[side], n, allowed, banned)
-            return serving.similar(fitted, side, values, wanted)
+            options = serving.ListOptions.read(fitted.ids[side], n, allowed, banned)
+            return serving.similar(fitted, side, values, options)
 
     def _add_features(self, side: int, features: Any) -> Self:
         with self._state().lock.unchanging:
-            keyed = read_keyed(features, f"{SIDE_NAMES[side]}_features", self.state_.layout, side)
-            updates.add_features(self.state_, side, keyed)
+            keyed = read_keyed(features, f"{SIDE_NAMES[side]}_features", self.fitted_.layout, side)
+            updates.add_features(self.fitted_, side, keyed)
         return self
 
     def _remove(self, side: int, values: Any) -> Self:
         ids, parameter = read_ids(values, f"{SIDE_NAMES[side]}s"), f"{SIDE_NAMES[side]}_features"
         with self._state().lock.unchanging:
-            fitted = self.state_
+            fitted = self.fitted_
             removed = np.unique(fitted.ids[side].require(ids, "Nothing was removed."))
-            changes: dict[str, Any] = {"state_": updates.without(fitted, side, removed)}
+            changes: dict[str, Any] = {"fitted_": updates.without(fitted, side, removed)}
             if (features := getattr(self, parameter)) is not None:
                 keyed = read_keyed(features, parameter, fitted.layout, side)
                 kept = ~np.isin(fitted.ids[side].locate(keyed.ids), removed)
@@ -420,7 +423,7 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "state_" in vars(self)
+        return "fitted_" in vars(self)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -15,7 +15,7 @@ from alsrec._recommender.events import read_events
 from alsrec._recommender.fitted import Fitted
 
 
-class Wanted(NamedTuple):
+class ListOptions(NamedTuple):
     """What kind of list was asked for."""
 
     n: int
@@ -25,28 +25,33 @@ class Wanted(NamedTuple):
     @classmethod
     def read(
         cls, index: IdIndex, n: int, allowed: Any, banned: Any, exclude_seen: bool = False
-    ) -> "Wanted":
+    ) -> "ListOptions":
         check_number("n", n, 1, whole=True)
         check_option("exclude_seen", exclude_seen, False, True)
         filters = Filters(_known(index, allowed, "allowed"), _known(index, banned, "banned"))
         return cls(min(n, len(index)), bool(exclude_seen), filters)
 
 
-def recommend(fitted: Fitted, users: Any, wanted: Wanted, candidates: Any, exclude: Any) -> Any:
-    n, exclude_seen, filters = wanted
+def recommend(
+    fitted: Fitted, users: Any, options: ListOptions, candidates: Any, exclude: Any
+) -> Any:
+    n, exclude_seen, filters = options
     asked, kind = _read_asked(fitted, USERS, users)
     filters = filters._replace(
         candidates=_pairs(fitted, asked, candidates, "candidates"),
         excluded=_pairs(fitted, asked, exclude, "exclude"),
     )
     purpose = "leave out seen items" if exclude_seen else "recommend"
-    alternative = ", or pass it here as exclude, with exclude_seen=False" * exclude_seen
+    can_do_without = exclude_seen and not fitted.model.predictor_.needs_history
+    alternative = ", or pass it here as exclude, with exclude_seen=False" * can_do_without
     query = fitted.query(fitted.ids[USERS].find(asked.distinct, "users"), purpose, alternative)
     found = fitted.model.ranker().top(query, n, exclude_seen, filters)
     return _ranked_table(kind, asked, SIDE_NAMES, fitted.ids[ITEMS], found)
 
 
-def for_visitors(fitted: Fitted, history: Any, y: Any, sample_weight: Any, wanted: Wanted) -> Any:
+def for_visitors(
+    fitted: Fitted, history: Any, y: Any, sample_weight: Any, options: ListOptions
+) -> Any:
     index = fitted.ids[ITEMS]
     if of_many := is_table(history):
         table = Table(history, "history")
@@ -55,7 +60,8 @@ def for_visitors(fitted: Fitted, history: Any, y: Any, sample_weight: Any, wante
     else:
         items, kind = read_ids(history, "history"), series_kind(history)
         visitors = Ids(np.zeros_like(items.codes), np.zeros(1, np.int64), IdType(), "")
-    numbers = np.arange(len(visitors.distinct))  # As ids, these outlast the rows that are dropped.
+    # Visitors go by number, so that one whose rows are all dropped keeps a place.
+    numbers = np.arange(len(visitors.distinct))
     events = read_events(
         visitors._replace(distinct=numbers), items, y, sample_weight, fitted.feedback, fitted.dtype
     )
@@ -63,16 +69,16 @@ def for_visitors(fitted: Fitted, history: Any, y: Any, sample_weight: Any, wante
     entries = fitted.feedback.merge(cells.take(cells.columns >= 0), (len(numbers), len(index)))
     query = Query(entries, features=fitted.model.predictor_.no_features(USERS, len(numbers)))
     asked, names = visitors._replace(codes=numbers), ("user" if of_many else None, "item")
-    found = fitted.model.ranker().top(query, *wanted)
+    found = fitted.model.ranker().top(query, *options)
     return _ranked_table(kind or fitted.layout.kind, asked, names, index, found)
 
 
-def similar(fitted: Fitted, side: int, values: Any, wanted: Wanted) -> Any:
+def similar(fitted: Fitted, side: int, values: Any, options: ListOptions) -> Any:
     name, index = SIDE_NAMES[side], fitted.ids[side]
     asked, kind = _read_asked(fitted, side, values)
     each_once = asked._replace(codes=np.arange(len(asked.distinct)))
     rows = index.require(each_once, f"Only known {name}s have neighbours.")
-    found = fitted.model.ranker().similar(side, rows, wanted.n, wanted.filters)
+    found = fitted.model.ranker().similar(side, rows, options.n, options.filters)
     return _ranked_table(kind, asked, (name, f"similar_{name}"), index, found)
 
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class Training:
-    """Checks the parameters. Then `number` takes the ids, and `finish` the data."""
+    """Checks the parameters. Then `index_ids` takes the ids, and `finish` the data."""
 
     def __init__(self, recommender: "Recommender") -> None:
         check_model(recommender.estimator)
@@ -38,7 +38,7 @@ class Training:
         self.dtype = np.dtype(recommender.dtype)
         check_option("dtype", self.dtype.name, "float32", "float64")
 
-    def number(self, layout: Layout, users: Ids, items: Ids) -> tuple[int, int]:
+    def index_ids(self, layout: Layout, users: Ids, items: Ids) -> tuple[int, int]:
         """Give each id its row, and each row its side features. Return the matrix's shape."""
         self._layout, recommender = layout, self._recommender
         user = _index(USERS, users, recommender.user_features, layout)
@@ -49,19 +49,19 @@ class Training:
 
     def finish(self, data: Dataset, history: Entries | None) -> None:
         """Fit the model, and put it in the place of the recommender's last one."""
-        previous = getattr(self._recommender, "state_", None)
+        previous = getattr(self._recommender, "fitted_", None)
         warm = previous is not None and getattr(self.model, "warm_start", False)
         model = self.model.set_predictor(self.model.train(data, self._start() if warm else None))
         by_user = None if history is None else History(history)
         fitted = Fitted(model, self._ids, self._layout, by_user, self._feature_names)
         fitted.lock = fitted.lock if previous is None else previous.lock
         with fitted.lock.unchanging:
-            self._recommender.state_ = fitted
+            self._recommender.fitted_ = fitted
 
     def _start(self) -> Predictor:
         """What the last fit learned, in the order of the new ids."""
-        with self._recommender.state_.lock.unchanging:
-            previous = self._recommender.state_
+        with self._recommender.fitted_.lock.unchanging:
+            previous = self._recommender.fitted_
             if type(previous.model) is not type(self.model):
                 raise ValueError(
                     "warm_start needs the same model as the last fit, which had "

@@ -36,7 +36,7 @@ def add_events(fitted: Fitted, events: Events) -> None:
             merged = fitted.feedback.add(history.rows(rows, shape[1]), new)
             history.replace_rows(rows, merged, journal)
             touched.append(rows)
-        _follow(fitted, (touched[USERS], touched[ITEMS]), journal)
+        _update_predictor(fitted, (touched[USERS], touched[ITEMS]), journal)
 
     if len(events.values):
         _in_place(fitted, change)
@@ -51,7 +51,7 @@ def add_features(fitted: Fitted, side: int, features: KeyedFeatures) -> None:
         rows = _add_ids(fitted.ids[side], features.ids, journal)
         order = np.argsort(rows)
         touched = _pair(side, rows[order], _NO_ROWS)
-        _follow(fitted, touched, journal, _pair(side, features.matrix[order], None))
+        _update_predictor(fitted, touched, journal, _pair(side, features.matrix[order], None))
 
     _in_place(fitted, change)
 
@@ -78,7 +78,7 @@ def without(fitted: Fitted, side: int, removed: np.ndarray) -> Fitted:
     predictor = predictor.select(kept[USERS], kept[ITEMS], n_threads)
     model = copy.copy(fitted.model).set_predictor(predictor)
     smaller = replace(fitted, model=model, ids=(users, items), by_user=by_user, by_item=by_item)
-    _follow(smaller, _pair(side, _NO_ROWS, affected), Journal())
+    _update_predictor(smaller, _pair(side, _NO_ROWS, affected), Journal())
     return smaller
 
 
@@ -106,7 +106,9 @@ def _add_ids(index: IdIndex, ids: Ids, journal: Journal) -> np.ndarray:
     return index.add(ids)
 
 
-def _follow(fitted: Fitted, touched: Any, journal: Journal, features: Any = (None, None)) -> None:
+def _update_predictor(
+    fitted: Fitted, touched: Any, journal: Journal, features: Any = (None, None)
+) -> None:
     """Tell the predictor what has changed."""
 
     def history(side: int, rows: np.ndarray) -> Entries:

@@ -58,7 +58,7 @@ def save(model: BaseModel | Recommender, path: str | os.PathLike[str]) -> None:
     if isinstance(model, BaseModel):
         write_archive(path, encode(_model_state(model), "model", arrays), arrays)
         return
-    with model.state_.lock.unchanging:
+    with model.fitted_.lock.unchanging:
         write_archive(path, encode(_recommender_state(model), "model", arrays), arrays)
 
 
@@ -107,7 +107,7 @@ def _model_state(model: BaseModel) -> dict[str, Any]:
 
 
 def _recommender_state(recommender: Recommender) -> dict[str, Any]:
-    fitted, parameters = recommender.state_, recommender.get_params(deep=False)
+    fitted, parameters = recommender.fitted_, recommender.get_params(deep=False)
     parameters["estimator"] = _unfitted_state(recommender.estimator)
     parameters["dtype"] = np.dtype(recommender.dtype).name
     layout, entries = fitted.layout, fitted.by_user and fitted.entries()
@@ -183,7 +183,7 @@ def _recommender(state: dict[str, Any]) -> Recommender:
     if history is not None:
         fitted.by_user = History(_history(fitted, history["values"], history["weights"]))
     recommender = Recommender(**parameters | {"estimator": _unfitted(parameters["estimator"])})
-    recommender.state_ = fitted
+    recommender.fitted_ = fitted
     return recommender
 
 

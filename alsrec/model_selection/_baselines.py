@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from alsrec._core import Dataset, Predictor, Profiles, Query, Ranker, Validation
-from alsrec._core.measures import ERRORS, measure
+from alsrec._core.measures import RATING_ERRORS, measure
 from alsrec._data.entries import Entries
 from alsrec._kernels.ranking import Catalogue
 from alsrec._models.popular import Popular
@@ -16,10 +16,12 @@ _DAMPING = 5  # Each bias is shrunk as if by this many more ratings at the mean.
 
 def measure_baseline(test: Validation, names: Sequence[str], n_threads: int) -> dict[str, float]:
     train, found = test.everyone.history, dict[str, float]()
-    if of_lists := [name for name in names if name not in ERRORS]:
-        popular = Popular().train(Dataset(replace(train, weights=None), test.feedback))
+    if of_lists := [name for name in names if name not in RATING_ERRORS]:
+        # The weight of a rating says how exact it is, and not how much it was wanted.
+        counted = replace(train, weights=None) if test.feedback.is_predicted else train
+        popular = Popular().train(Dataset(counted, test.feedback))
         found |= measure(Ranker(popular, n_threads), test, of_lists)
-    if errors := [name for name in names if name in ERRORS]:
+    if errors := [name for name in names if name in RATING_ERRORS]:
         found |= measure(Ranker(_Biases.of(train), n_threads), test, errors)
     return dict(sorted(found.items(), key=lambda pair: names.index(pair[0].partition("@")[0])))
 

@@ -9,7 +9,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.validation import check_is_fitted
 
 from alsrec._core import BaseModel, Ranker, Validation
-from alsrec._core.measures import ERRORS, OF_LISTS, RANKING, check_name, measure, score
+from alsrec._core.measures import LIST_MEASURES, RANKING, RATING_ERRORS, check_name, measure, score
 from alsrec._core.reading import read_entries, read_query
 from alsrec._data.labels import check_labels, labels_of
 from alsrec._data.parameters import check_number, check_option
@@ -101,7 +101,7 @@ def evaluate(
 
     def report(ranker: Ranker, test: Validation) -> Evaluation:
         test = replace(test, n=n, exclude_seen=exclude_seen, relevant_from=relevant_from)
-        chosen = names or (ERRORS if test.feedback.is_predicted else OF_LISTS)
+        chosen = names or (RATING_ERRORS if test.feedback.is_predicted else LIST_MEASURES)
         if set(chosen).intersection(RANKING) and not test.relevant.nnz:
             raise ValueError(
                 "The test set has no relevant pair that is new to its user. Check that it is not "
@@ -112,7 +112,7 @@ def evaluate(
 
     if isinstance(estimator, Recommender):
         _refuse(estimator, train=train, entry_weight=entry_weight, user_features=user_features)
-        with (fitted := estimator.state_).lock.reading():
+        with (fitted := estimator.fitted_).lock.reading():
             return report(fitted.model.ranker(), read_test(fitted, X, y, test_weight))
     if train is None or y is not None:
         raise ValueError(
@@ -184,7 +184,7 @@ class Scorer:
         estimator = _fitted_estimator(estimator)
         if isinstance(estimator, Recommender):
             _refuse(estimator, entry_weight=entry_weight, user_features=user_features)
-            with (fitted := estimator.state_).lock.reading():
+            with (fitted := estimator.fitted_).lock.reading():
                 return self._score(fitted.model.ranker(), read_test(fitted, X, y, sample_weight))
         _refuse(estimator, sample_weight=sample_weight)
         users = read_query(estimator, X, entry_weight, user_features)

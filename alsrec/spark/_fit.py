@@ -90,7 +90,7 @@ def fit(
         chunks = resources.cache(read_chunks(events, names, feedback, dtype))
         id_counts = count_ids(chunks)
         users, items = (Ids(np.empty(0, int), c.ids, c.type, "interactions") for c in id_counts)
-        shape, k = training.number(layout, users, items), int(model.n_components)
+        shape, k = training.index_ids(layout, users, items), int(model.n_components)
         has_features = features[0] is not None, features[1] is not None
         has_variances = feedback.is_predicted and model.reg == "auto"
         check_fits(

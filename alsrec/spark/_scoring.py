@@ -172,7 +172,7 @@ def _fitted(recommender: Recommender) -> Fitted:
     if not isinstance(recommender, Recommender):
         raise TypeError(f"recommender must be a Recommender, not {type(recommender).__name__}.")
     check_is_fitted(recommender)
-    return recommender.state_
+    return recommender.fitted_
 
 
 def _ids(fitted: Fitted, frame: DataFrame, name: str, side: int) -> Column:
@@ -211,7 +211,7 @@ def _broadcast(recommender: Recommender, frame: DataFrame, with_history: bool) -
             size += _n_bytes(fitted.entries("score on Spark").arrays())
         check_fits(dict(context.getConf().getAll()), [Traffic(size, 0)], "This Recommender")
         light = Recommender(model)
-        light.state_ = replace(
+        light.fitted_ = replace(
             fitted,
             model=model,
             layout=Layout.expected("pyarrow", *SIDE_NAMES),

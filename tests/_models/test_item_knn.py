@@ -20,9 +20,9 @@ def strengths(counts, fitted_on=X):
 def similarities(counts, similarity, shrinkage=2, weights=1, fitted_on=X):
     vectors, seen, n_items = strengths(counts, fitted_on) * weights, counts > 0, counts.shape[1]
     if similarity == "bm25":
-        length = (seen * weights).sum(axis=0) / ((fitted_on > 0) * weights).sum(axis=0).mean()
-        rarity = np.log(1 + n_items / seen.sum(axis=1).clip(1)) / np.log(1 + n_items)
-        vectors = rarity[:, None] * 2.2 * vectors / (vectors + 1.2 * (0.25 + 0.75 * length))
+        mean_length = np.count_nonzero(fitted_on) / fitted_on.any(axis=1).sum()
+        length = seen.sum(axis=1, keepdims=True) / mean_length
+        vectors = 2.2 * vectors / (vectors + 1.2 * (0.25 + 0.75 * length))
     norms = np.linalg.norm(vectors, axis=0)
     found = vectors.T @ vectors / (np.outer(norms, norms) + shrinkage).clip(1e-300)
     return found * (1 - np.eye(n_items))
@@ -47,10 +47,15 @@ def learned(model):
     return dense
 
 
-@pytest.mark.xfail(raises=AttributeError, strict=True, reason="documented, but not written")
-def test_the_similarities_are_a_public_attribute():
-    model = ItemKNN(ALL, similarity="cosine", shrinkage=2).fit(X)
-    assert_allclose(model.similarity_.toarray(), similarities(X, "cosine"))
+def test_an_item_that_shares_no_user_is_no_neighbour():
+    found, _ = ItemKNN().fit([[1, 1, 0, 0], [1, 1, 0, 0], [0, 0, 1, 1]]).similar_items(0, 3)
+    assert found.tolist() == [[1, -1, -1]]
+
+
+@pytest.mark.parametrize(("weight", "message"), [(0, "Every weight is zero"), (1e30, "too large")])
+def test_weights_that_leave_no_model_are_refused(weight, message):
+    with pytest.raises(ValueError, match=message):
+        ItemKNN(similarity="cosine").fit(np.float32(X), entry_weight=np.full(X.shape, weight))
 
 
 @each_similarity

@@ -123,7 +123,7 @@ def test_a_refused_update_changes_nothing(model, pairs, y):
 
 def traced_update(rec, stop=None):
     """Update, with Ctrl-C at step `stop` of the change. Return the line of alsrec at each step."""
-    lines, outer, guards = [], sys.gettrace(), (serial_blas, rec.state_.lock)
+    lines, outer, guards = [], sys.gettrace(), (serial_blas, rec.fitted_.lock)
     change, running = None, False
 
     def on_call(frame, *_):
@@ -208,7 +208,7 @@ def test_readers_see_only_whole_updates():
 def test_a_child_forked_during_a_read_can_update():
     rec = fitted(ImplicitALS, make_events())
     child = multiprocessing.get_context("fork").Process(target=rec.partial_fit, args=[[("u01", 7)]])
-    with rec.state_.lock.reading():
+    with rec.fitted_.lock.reading():
         child.start()
     child.join(30)
     child.kill()

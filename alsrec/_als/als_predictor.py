@@ -33,7 +33,7 @@ class ALSPredictor(FactorPredictor):
     priors: tuple[Prior, Prior] = saved("priors")
     objective: Objective = saved("objective")
     iterative: bool = saved("iterative")
-    #: A subclass says which of those in weighing.py.
+    #: A `RatingWeights` or a `Confidence`. A subclass declares which, for saving.
     weighing: Any
 
     @property
@@ -76,8 +76,8 @@ class ALSPredictor(FactorPredictor):
         probe = replace(
             problem, reg=reg, mean=mean.astype(dtype), slope=None, offset=0.0, fixed_bias=zeros
         )
-        silent = replace(terms, targets=np.zeros(len(terms.indices), dtype))
-        silent.solve(probe, Solver(), (rows.factors, rows.bias, rows.variances), n_threads)
+        no_targets = replace(terms, targets=np.zeros(len(terms.indices), dtype))
+        no_targets.solve(probe, Solver(), (rows.factors, rows.bias, rows.variances), n_threads)
 
         influence = problem.fixed[terms.indices] @ rows.factors[0] + rows.bias[0]
         weights = terms.shift + terms.scale * (1 if terms.confidence is None else terms.confidence)
