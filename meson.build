@@ -41,6 +41,7 @@ kernels = {
   '_bpr': levels,
   '_cpu': once,
   '_dense': once,
+  '_guards': once,
   '_neighbours': levels,
   '_rows': levels,
   '_sparse': once,

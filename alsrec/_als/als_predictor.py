@@ -7,7 +7,7 @@ import numpy as np
 
 from alsrec._als.alternation import exact_solver
 from alsrec._als.basis import principal_axes, rotate_after_bias
-from alsrec._als.design import design_width
+from alsrec._als.design import N_RULES, design_width
 from alsrec._als.objective import Objective
 from alsrec._als.prior import ALSRows, Prior
 from alsrec._core import FactorPredictor, Query, require, saved
@@ -44,13 +44,18 @@ class ALSPredictor(FactorPredictor):
         feature_map = self.priors[side].feature_map
         return feature_map.n_features if feature_map else 0
 
+    def feature_trust(self, side: int) -> float:
+        feature_map = self.priors[side].feature_map
+        return feature_map.trust if feature_map else 0.0
+
     def fold_in(self, side: int, query: Query, n_threads: int) -> ALSRows:
         prior, means = self.priors[side], self.rows[side].feature_means
         if query.features is not None and prior.feature_map:
             means = prior.feature_map.predict(query.features)
         else:
             means = None if means is None or query.rows is None else means[query.rows]
-        terms, problem, rows, axes = self._set_up(side, query.history, means, n_threads)
+        guide = means if prior.feature_map and prior.feature_map.guides_rows else None
+        terms, problem, rows, axes = self._set_up(side, query.history, guide, n_threads)
         solver = exact_solver(self.iterative, self.dtype)
         losses = terms.solve(problem, solver, (rows.factors, rows.bias, rows.variances), n_threads)
         if not np.isfinite(losses).all():
@@ -60,7 +65,7 @@ class ALSPredictor(FactorPredictor):
         rows.feature_means = means
         return prior.finished(rows, terms.counts)
 
-    def contributions(self, history: Entries, item: int, n_threads: int) -> np.ndarray:
+    def split_score(self, history: Entries, item: int, n_threads: int) -> np.ndarray:
         """The score is linear in the right-hand side of the row's system A x = b.
 
         So entry j adds c_j p_j y_j.z, where A z = the item's factors. The rest of the score comes
@@ -111,8 +116,7 @@ class ALSPredictor(FactorPredictor):
         if objective.noise:
             rows.variances = np.zeros((len(rows), 1 + len(gram)), self.dtype)
         rows.feature_means = means
-        activity = prior.activity(counts)
-        problem = objective.row_problem(rows, prior, penalties, activity, fixed, squares, n_fixed)
+        problem = objective.row_problem(rows, prior, penalties, counts, fixed, squares, n_fixed)
         return _FoldIn(terms, problem, rows, axes)
 
     def for_scoring(self) -> Self:
@@ -123,7 +127,7 @@ class ALSPredictor(FactorPredictor):
         for rows, prior in zip(self.rows, self.priors, strict=True):
             require((rows.gram_weight >= 0).all(), "a weight is negative")
             if features := prior.feature_map:
-                fits = len(features.encoding) == 3
+                fits = len(features.encoding) == N_RULES
                 fits = fits and len(features.coefficients) == design_width(features.encoding)
                 require(fits, "the features' coefficients do not match their columns")
         super().check()

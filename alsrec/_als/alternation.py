@@ -45,15 +45,20 @@ def make_sides(
 class Alternation:
     """Solves rows exactly or, if `iterative`, by a few CG steps."""
 
-    def __init__(self, penalty: Penalty, iterative: bool, features: FeaturePair, seed: int) -> None:
+    def __init__(self, penalty: Penalty, iterative: bool) -> None:
         self.penalty, self.sides, self.iterative = penalty, penalty.sides, iterative
-        self._n_sweeps, self._is_warm = 0, False
+        #: After each sweep.
+        self.losses: list[float] = []
+        self._is_warm = False
+
+    def add_features(self, features: FeaturePair, seed: int, guide_rows: bool) -> None:
+        """Before the sweeps, features guide the rows. After them, they only predict the rows."""
         for side, matrix in zip(self.sides, features, strict=True):
             if matrix is not None:
-                if not penalty.objective.reg:
-                    raise ValueError("Side features act through the penalty, so they need reg > 0.")
                 weights = side.penalties * (side.counts > 0)
-                side.ridge = FeatureRidge(matrix, weights, 1 + side.k, seed)
+                side.ridge = FeatureRidge(matrix, weights, 1 + side.k, seed, guide_rows)
+        if not guide_rows:
+            self._judge_features()
 
     def resume(self, start: Any, random: np.random.Generator) -> None:
         """Start from an earlier predictor of the same users and items."""
@@ -68,19 +73,34 @@ class Alternation:
 
     def sweep(self) -> float:
         """Improve the users, then the items, and return the loss."""
-        if not self._n_sweeps:
+        if not self.losses:
             if not self._is_warm:
                 self.penalty.warm_up(self._solver(1), _WARM_UP_SWEEPS)
             self._judge_features()
         for side in SIDES:
-            self.penalty.solve(side, self._solver(self.penalty.relaxation if self._n_sweeps else 1))
+            self.penalty.solve(side, self._solver(self.penalty.relaxation if self.losses else 1))
             self.penalty.fit_prior(side)
-        self._n_sweeps += 1
-        return self.penalty.loss()
+        self.losses.append(self.penalty.loss())
+        return self.losses[-1]
+
+    def has_converged(self, tol: float) -> bool:
+        return bool(
+            tol and len(self.losses) > 1 and self.penalty.improvement(*self.losses[-2:]) < tol
+        )
+
+    def lead(self, loss: float) -> float:
+        """By how much, in the units of `tol`, the sweeps look set to end below `loss`."""
+        lead, recent = -self.penalty.improvement(self.losses[-1], loss), self.losses[-3:]
+        if len(recent) < 3:
+            return np.inf
+        earlier, last = self.penalty.improvement(*recent[:2]), self.penalty.improvement(*recent[1:])
+        ratio = min(max(last, 0) / earlier, 0.9) if earlier > 0 else 0
+        return lead + last * ratio / (1 - ratio)
 
     def finish(self) -> np.ndarray | None:
         """Solve the users exactly, as fold-in would. Return the items' Gram matrix, if known."""
         squares = self.penalty.solve(USERS, exact_solver(self.iterative, self.sides[USERS].dtype))
+        self.losses[-1] = self.penalty.loss()
         return np.diag(squares) if self.penalty.objective.unobserved_weight else None
 
     def _solver(self, relaxation: float) -> Solver:

@@ -25,7 +25,8 @@ n_iter_no_change : int, default=3
 init : "random" or array-like of shape (n_items, n_components), default="random"
     The item factors to start from.
 warm_start : bool, default=False
-    Start from the last fit, which must have had the same users and items.
+    Start from the last fit, which must have had the same users and items. A few sweeps from a cold
+    start check the result, and take over if they do better. `early_stopping` always starts cold.
 item_features : array-like or sparse matrix of shape (n_items, n_features), default=None
     Side features of the items. The model learns how far to trust them.
 n_threads : int, default=None
@@ -50,6 +51,12 @@ solver_ : str
     The solver used.
 validation_scores_ : ndarray
     With `early_stopping`, the held-out score after each sweep of the trial.
+user_feature_trust_, item_feature_trust_ : float
+    With such features, the share of the variance among held-out rows that they explain. At 0 they
+    are ignored.
+features_guide_ : bool
+    With features, whether they also shape the rows that have entries. If that did harm in a trial,
+    they only place the rows that have none.
 n_features_in_ : int
     The number of items."""
 

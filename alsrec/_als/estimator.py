@@ -12,9 +12,12 @@ from alsrec._als.alternation import Alternation, Penalty, make_sides
 from alsrec._als.objective import Objective
 from alsrec._als.side import Sides
 from alsrec._core import Dataset, FactorModel, Query, Ranker, Rows, Settings, Validation, measures
-from alsrec._data.entries import ITEMS, USERS
+from alsrec._core.trials import Trial
+from alsrec._data.entries import ITEMS, SIDE_NAMES, USERS
 from alsrec._data.parameters import check_number, check_option
 from alsrec._kernels.threads import serial_blas
+
+QUIET_TRIAL: dict[str, Any] = {"early_stopping": False, "verbose": False, "init": "random"}
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -68,32 +71,69 @@ class BaseALS(FactorModel):
         settings, needs_exact = super().resolve(data), self.n_components <= 4 or self.reg == 0
         solver = ("cholesky" if needs_exact else "cg") if self.solver == "auto" else self.solver
         seed = int(np.random.default_rng(settings.seed).integers(2**31))
-        return settings.replace(solver=solver, seed=seed)
+        return settings.replace(solver=solver, seed=seed, features_guide=True)
+
+    def _with_trials(self, data: Dataset, settings: Settings) -> Settings:
+        """End `resolve`: side features guide the rows unless a trial shows that to do harm."""
+        if all(features is None for features in data.features):
+            return settings
+        if not settings.reg:
+            raise ValueError("Side features act through the penalty, so they need reg > 0.")
+        if (trial := Trial.of(data)) is None:
+            return settings
+        scores = []
+        for guide in (True, False):
+            quick = settings.replace(**QUIET_TRIAL, features_guide=guide, user_shrinkage=0)
+            scores.append(trial.score(self.learn(trial.known, quick), settings.n_threads))
+        return settings.replace(features_guide=scores[0] >= scores[1])
 
     @serial_blas  # The kernels have the threads, and idle BLAS threads would spin against them.
     def learn(self, data: Dataset, settings: Settings, start: Any = None) -> ALSPredictor:
         attributes = settings.as_attributes("solver")
         if settings.early_stopping:
-            scores = attributes["validation_scores_"] = self._trial(data, settings, start)
-            settings = settings.replace(max_iter=int(scores.argmax()) + 1, tol=0)
-        alternation, losses = self._start(data, settings, start), []
-        penalty, tol = alternation.penalty, settings.tol
-        for loss in self._sweeps(alternation, settings):
-            losses.append(loss)
-            if tol and len(losses) > 1 and penalty.improvement(*losses[-2:]) < tol:
+            # An earlier fit has seen what the trial holds out, so both start afresh.
+            scores = attributes["validation_scores_"] = self._validation_scores(data, settings)
+            settings, start = settings.replace(max_iter=int(scores.argmax()) + 1, tol=0), None
+        alternation = self._start(data, settings, start)
+        for _ in self._sweeps(alternation, settings):
+            if alternation.has_converged(settings.tol):
                 break
-        predictor = self._snapshot(alternation, settings, alternation.finish())
-        losses[-1] = penalty.loss()
-        attributes |= {"loss_curve_": np.array(losses), "n_iter_": len(losses)}
+        if start is not None:
+            alternation = self._no_worse_than_cold(alternation, data, settings)
+        item_gram = alternation.finish()
+        if not settings.features_guide:
+            alternation.add_features(data.features, settings.seed, guide_rows=False)
+        predictor = self._snapshot(alternation, settings, item_gram)
+        attributes |= {
+            "loss_curve_": np.array(alternation.losses),
+            "n_iter_": len(alternation.losses),
+        }
+        for side, name in enumerate(SIDE_NAMES):
+            if data.features[side] is not None:
+                attributes[f"{name}_feature_trust_"] = predictor.feature_trust(side)
+                attributes["features_guide_"] = settings.features_guide
         predictor.attributes = attributes | self._attributes(settings, predictor)
         return predictor
+
+    def _no_worse_than_cold(
+        self, warm: Alternation, data: Dataset, settings: Settings
+    ) -> Alternation:
+        """Follow a cold start for as long as it may end lower: a warm one can be stuck."""
+        cold, margin = self._start(data, settings, None), 3 * max(settings.tol, 1e-4)
+        for _ in range(settings.max_iter):
+            cold.sweep()
+            if cold.has_converged(settings.tol) or cold.lead(warm.losses[-1]) < margin:
+                break
+        return cold if cold.penalty.improvement(warm.losses[-1], cold.losses[-1]) > margin else warm
 
     def _start(self, data: Dataset, settings: Settings, start: Any) -> Alternation:
         terms = data.weigh(self._weighing(settings), settings.n_threads)
         sides, objective = make_sides(terms, self._objective(settings), data.dtype, settings)
         penalty = self._penalty(sides, objective, settings)
         random = np.random.default_rng(settings.seed)
-        alternation = Alternation(penalty, settings.solver == "cg", data.features, settings.seed)
+        alternation = Alternation(penalty, settings.solver == "cg")
+        if settings.features_guide:
+            alternation.add_features(data.features, settings.seed, guide_rows=True)
         shape = data.shape[ITEMS], settings.n_components
         if start is not None:
             before = start.n_users, *start.rows[ITEMS].factors.shape
@@ -134,24 +174,25 @@ class BaseALS(FactorModel):
         (users, items), objective = alternation.sides, alternation.penalty.objective
         grams = users.gram(), items.gram() if item_gram is None else item_gram
         user, item = users.result(objective), items.result(objective)
+        typical: Any = (users.usual_row(), items.usual_row()) if objective.noise else None
         return self.predictor_class(
             rows=(user[0], item[0]),
             grams=grams,
+            typical=typical,
             priors=(user[1], item[1]),
             objective=objective,
             iterative=alternation.iterative,
             weighing=self._weighing(settings),
         )
 
-    def _trial(self, data: Dataset, settings: Settings, start: Any) -> np.ndarray:
+    def _validation_scores(self, data: Dataset, settings: Settings) -> np.ndarray:
         """The held-out score after each sweep of a trial fit, until it stops improving."""
         users = Query(data.entries, np.arange(data.shape[USERS]))
         test = Validation.hold_out(data.feedback, users, self.validation_fraction, settings.seed)
         if not test.everyone.history.values.size:
             raise ValueError("X has too few entries for early_stopping.")
         known = Dataset(test.everyone.history, data.feedback, data.features)
-        settings = self.resolve(known).replace(seed=settings.seed)
-        alternation, scores = self._start(known, settings, start), []
+        alternation, scores = self._start(known, settings, None), []
         for _ in self._sweeps(alternation, settings):
             ranker = Ranker(self._snapshot(alternation, settings), settings.n_threads)
             scores.append(measures.score(ranker, test))

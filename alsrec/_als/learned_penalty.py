@@ -1,7 +1,7 @@
 """Variational ALS (Lim and Teh 2007), which learns its penalties from the ratings.
 
-Each row keeps a variance for its bias and each factor. Each side has a normal prior whose mean is
-linear in a row's activity. doc/objectives.rst states the objective that every step here lowers.
+Each row keeps a variance for its bias and each factor. Each side has a normal prior about zero.
+doc/objectives.rst states the objective that every step here lowers.
 """
 
 from dataclasses import replace
@@ -26,40 +26,21 @@ _FIRST_NOISE, _LEAST_NOISE = 0.1, 1e-6
 
 
 class _PriorFit:
-    """One side's prior variances, and the sums over its rows from which its prior follows."""
+    """One side's prior variances, and the sums over its rows from which they follow."""
 
     def __init__(self, side: Side, variances: np.ndarray) -> None:
-        self.side, self.variances = side, variances
-        seen, k = side.counts > 0, side.k
-        least_count = float(side.counts[seen].min())
-        side.prior = replace(side.prior, slope=np.zeros(1 + k), least_count=least_count)
-        side.activity = np.asarray(side.prior.activity(side.counts), side.dtype)
-        side.rows.variances = np.zeros((len(seen), 1 + k), side.dtype)
-        activity = side.activity[seen].astype(float)
-        self.n_rows, self._activity_sums = len(activity), (activity.sum(), activity @ activity)
-        self.hyperprior_weight = np.append(1, np.full(k, _HYPERPRIOR_SHARE * self.n_rows))
+        self.side, self.variances, self.n_rows = side, variances, np.count_nonzero(side.counts)
+        side.rows.variances = np.zeros((len(side.counts), 1 + side.k), side.dtype)
+        self.hyperprior_weight = np.append(1, np.full(side.k, _HYPERPRIOR_SHARE * self.n_rows))
         self.weight_totals = side.terms.totals(side.n_threads)
-        #: What `dense.moments` gives, and the rows' expected squared distance from the prior.
-        self.moments, self.scatter = np.zeros((5, 1 + k)), np.zeros(1 + k)
 
     def measure(self) -> None:
         side, rows = self.side, self.side.rows
         arrays = rows.factors, rows.bias, np.asarray(rows.variances), rows.feature_means
-        self.moments = dense.moments(*arrays, side.activity, rows.gram_weight, side.n_threads)
-        self._measure_scatter()
-
-    def fit_mean(self) -> None:
-        n, (a, aa), (z, az, *_) = self.n_rows, self._activity_sums, self.moments
-        slope = (az - a * z / n) / (aa - a * a / n + 1)
-        self.side.prior = replace(self.side.prior, mean=(z - a * slope) / n, slope=slope)
-        self._measure_scatter()
-
-    def _measure_scatter(self) -> None:
-        """It includes the cost of the mean's own slope and coefficients."""
-        n, (a, aa), (z, az, zz, v, _) = self.n_rows, self._activity_sums, self.moments
-        mean, slope = self.side.prior.mean, np.asarray(self.side.prior.slope)
-        squares = zz - 2 * (mean * z + slope * az) + n * mean**2 + 2 * a * mean * slope
-        self.scatter = np.maximum(squares + (aa + 1) * slope**2, 0) + v + self.side.feature_cost()
+        sums = dense.moments(*arrays, rows.gram_weight, side.n_threads)
+        squares, self.variance_sums, self.log_variance_sums = sums
+        #: The rows' expected squared distance from their prior means, and those means' own cost.
+        self.scatter = squares + self.variance_sums + side.feature_cost()
 
 
 class LearnedPenalty:
@@ -85,7 +66,6 @@ class LearnedPenalty:
         self.objective = replace(self.objective, noise=noise)
         for fit, rows, prior in zip(self._fits, start.rows, start.priors, strict=True):
             fit.side.rows.variances = rows.variances.astype(fit.side.dtype)
-            fit.side.prior = replace(fit.side.prior, mean=prior.mean, slope=prior.slope)
             fit.variances = noise / prior.precision
         return True
 
@@ -94,7 +74,6 @@ class LearnedPenalty:
         for _ in range(n_sweeps):
             for side in SIDES:
                 self.solve(side, solver)
-                self._fits[side].fit_mean()
             _, axes = principal_axes(self.sides[USERS].gram() + self.sides[ITEMS].gram())
             for part in self.sides:
                 part.rotate(axes)
@@ -106,14 +85,13 @@ class LearnedPenalty:
         misfit, _ = own.side.solve(fixed.side, self.objective, solver, squares := np.zeros(self._k))
         own.measure()
         # The expected squared residual: the kernel's misfit lacks only these variances.
-        of_own = own.n_rows * noise - own.moments[3] * own.side.prior.precision
+        of_own = own.n_rows * noise - own.variance_sums * own.side.prior.precision
         of_biases = fixed.weight_totals @ np.asarray(fixed.side.rows.variances)[:, 0]
         self._residual = misfit + of_own[self._learned].sum() + of_biases
         return squares
 
     def fit_prior(self, side: int) -> None:
         fit = self._fits[side]
-        fit.fit_mean()
         if fit.side.fit_features() is not None:
             fit.measure()
         favoured = self._favoured_variances(self.objective.noise**0.5)
@@ -130,7 +108,7 @@ class LearnedPenalty:
             terms = (
                 fit.scatter / fit.variances
                 + fit.n_rows * (np.log(fit.variances) - 1)
-                - fit.moments[4]
+                - fit.log_variance_sums
                 + fit.hyperprior_weight * (ratio - np.log(ratio) - 1)
             )
             loss += terms[self._learned].sum()

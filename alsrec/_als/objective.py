@@ -61,7 +61,7 @@ class Objective:
         rows: ALSRows,
         prior: Prior,
         penalties: np.ndarray,
-        activity: np.ndarray | None,
+        counts: np.ndarray,
         fixed: ALSRows,
         squares: np.ndarray,
         n_fixed: float,
@@ -70,7 +70,7 @@ class Objective:
 
         Where empty cells have a weight, that must be the whole of the fixed side's Gram matrix.
         """
-        dtype, empty = fixed.factors.dtype, self.unobserved_weight
+        dtype, empty, activity = fixed.factors.dtype, self.unobserved_weight, prior.activity(counts)
         # Below this, an eigenvalue is rounding error, and dividing by it would amplify that.
         squares = np.maximum(squares, squares.max() * np.finfo(dtype).eps)
         return RowProblem(

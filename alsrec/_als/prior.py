@@ -8,7 +8,6 @@ from typing import Self
 
 import numpy as np
 
-from alsrec._als.basis import rotate_after_bias
 from alsrec._als.design import FeatureMap
 from alsrec._core import Rows, saved
 from alsrec._kernels import dense
@@ -38,7 +37,10 @@ class ALSRows(Rows):
 
 @dataclass(frozen=True)
 class Prior:
-    """A row is drawn towards ``mean + activity * slope`` plus its feature means, by `precision`."""
+    """A row is drawn, by `precision`, towards its feature means plus ``mean + activity * slope``.
+
+    Only files of format version 1 have a `mean` other than zero, or a `slope`.
+    """
 
     precision: np.ndarray = saved("precision", "1+k", np.float64)
     mean: np.ndarray = saved("mean", "1+k", np.float64)
@@ -46,6 +48,8 @@ class Prior:
     #: A row with fewer entries counts as having this many.
     least_count: float = saved("least_count", default=0.0)
     feature_map: FeatureMap | None = saved("feature_map", default=None)
+    #: What a row with no entries gets, besides its feature means.
+    newcomer: np.ndarray | None = saved("newcomer", "1+k", np.float64, default=None)
 
     @classmethod
     def standard(cls, k: int) -> Self:
@@ -58,10 +62,10 @@ class Prior:
     def finished(self, rows: ALSRows, counts: np.ndarray) -> ALSRows:
         """Solved rows without their padding, and those with no entries where they are expected."""
         rows = replace(rows, factors=np.ascontiguousarray(rows.factors[:, : len(self.mean) - 1]))
-        if self.slope is None and rows.feature_means is None:
+        if self.slope is None and self.newcomer is None and rows.feature_means is None:
             return rows
         empty = np.flatnonzero(counts == 0)
-        means = np.tile(self.mean, (len(empty), 1))
+        means = np.tile(self.mean if self.newcomer is None else self.newcomer, (len(empty), 1))
         if self.slope is not None:
             means += np.log1p(self.least_count) * self.slope
         if rows.feature_means is not None:
@@ -73,8 +77,3 @@ class Prior:
             means *= np.sqrt(self.feature_map.typical_length / np.maximum(lengths, 1e-30))
         rows.bias[empty], rows.factors[empty] = means[:, 0], means[:, 1:]
         return rows
-
-    def rotated(self, matrix: np.ndarray) -> Self:
-        """The same means, for factors that were multiplied by `matrix`."""
-        slope = None if self.slope is None else rotate_after_bias(self.slope, matrix)
-        return replace(self, mean=rotate_after_bias(self.mean, matrix), slope=slope)

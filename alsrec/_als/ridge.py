@@ -14,7 +14,9 @@ _FOLDS, _FEWEST_ROWS, _ENOUGH_HELD_OUT = 5, 20, 1000
 class FeatureRidge:
     """Lowers ``sum_i weights_i |targets_i - features_i B|^2 + strength |B|^2`` over B."""
 
-    def __init__(self, features: Features, weights: np.ndarray, width: int, seed: int) -> None:
+    def __init__(
+        self, features: Features, weights: np.ndarray, width: int, seed: int, guides_rows: bool
+    ) -> None:
         self._encoding = learn_encoding(features)
         self._design = Design.encode(features, self._encoding, weights.dtype)
         self._squares = self._design.squared()
@@ -23,13 +25,14 @@ class FeatureRidge:
         self.coefficients = np.zeros((design_width(self._encoding), width), weights.dtype)
         #: None while the features are not trusted at all.
         self.strength: float | None = None
+        self.guides_rows, self._trust = guides_rows, 0.0
 
     def choose_strength(self, targets: np.ndarray) -> None:
         """Take the strength that most surely predicts held-out rows better than their mean does."""
         rows = np.random.default_rng(self._seed).permutation(np.flatnonzero(self._weights))
         if len(rows) < _FEWEST_ROWS:
             return
-        gains = []
+        gains, total = [], 0.0
         for held in np.array_split(rows, _FOLDS)[: 1 + _FOLDS * _ENOUGH_HELD_OUT // len(rows)]:
             weights = self._weights.copy()
             weights[held] = 0
@@ -38,11 +41,15 @@ class FeatureRidge:
             for strength in _STRENGTHS:
                 coefficients = self._descend(coefficients, centred, weights, strength, steps=5)
                 errors.append(np.sum((centred - self._design @ coefficients)[held] ** 2, axis=1))
-            gains.append(self._weights[held] * (np.sum(centred[held] ** 2, axis=1) - errors))
+            squares = np.sum(centred[held] ** 2, axis=1)
+            gains.append(self._weights[held] * (squares - errors))
+            total += float(self._weights[held] @ squares)
         gain = np.hstack(gains, dtype=float)
         lower_bounds = gain.mean(axis=1) - 2 * gain.std(axis=1) / np.sqrt(gain.shape[1])
         if lower_bounds.max() > 0:
-            self.strength = _STRENGTHS[lower_bounds.argmax()] / _LOOSENING
+            best = lower_bounds.argmax()
+            self.strength = _STRENGTHS[best] / (_LOOSENING if self.guides_rows else 1)
+            self._trust = float(gain[best].sum() / total)
 
     def refit(self, targets: np.ndarray) -> np.ndarray:
         """Improve the coefficients, and return what they predict."""
@@ -57,7 +64,9 @@ class FeatureRidge:
         return self._mean_weight * ((self.strength or 0) * squares)
 
     def feature_map(self, typical_length: float) -> FeatureMap:
-        return FeatureMap(self._encoding, self.coefficients, typical_length)
+        return FeatureMap(
+            self._encoding, self.coefficients, typical_length, self._trust, self.guides_rows
+        )
 
     def _descend(
         self,

@@ -1,7 +1,6 @@
 """All users, or all items, of a fit in progress."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +12,8 @@ from alsrec._core import Rows
 from alsrec._kernels import dense
 from alsrec._kernels.rows import RowSet, Solver
 
+_REFITS = 5  # For features that get no more, because the sweeps are over.
+
 
 class Side:
     #: Each row's lambda.
@@ -22,7 +23,6 @@ class Side:
         self.terms, self.rows, self.k, self.n_threads = terms, rows, k, n_threads
         self.counts, self.dtype = terms.counts, rows.factors.dtype
         self.prior = Prior.standard(k)
-        self.activity: Any = None  # An array, where the prior has a slope.
         self.ridge: FeatureRidge | None = None
 
     def start_at_random(self, random: np.random.Generator, size: float) -> None:
@@ -42,7 +42,7 @@ class Side:
         """Improve the rows, given the diagonal of `fixed.gram`. Return the (misfit, penalty)."""
         rows, n_fixed = self.rows, fixed.rows.gram_weight.sum(dtype=float)
         problem = objective.row_problem(
-            rows, self.prior, self.penalties, self.activity, fixed.rows, squares, n_fixed
+            rows, self.prior, self.penalties, self.counts, fixed.rows, squares, n_fixed
         )
         unknowns = rows.factors, rows.bias, rows.variances
         return check_finite(self.terms.solve(problem, solver, unknowns, self.n_threads), self.dtype)
@@ -51,7 +51,7 @@ class Side:
         """The Gram matrix of the factors, by default under their `gram_weight`."""
         rows = self.rows
         # Weights cost a copy. Those of 0 and 1 change nothing while empty rows stay at zero.
-        stay_zero = rows.feature_means is None and self.prior.slope is None
+        stay_zero = rows.feature_means is None
         if weights is None and not (stay_zero and (rows.gram_weight == (self.counts > 0)).all()):
             weights = rows.gram_weight
         gram = dense.gram(rows.factors, weights, self.n_threads)[: self.k, : self.k]
@@ -60,7 +60,6 @@ class Side:
     def rotate(self, matrix: np.ndarray, with_factors: bool = True) -> None:
         if with_factors:
             dense.multiply_in_place(self.rows.factors, matrix, self.n_threads)
-        self.prior = self.prior.rotated(matrix)
         if self.ridge and self.rows.feature_means is not None:
             self.ridge.coefficients = rotate_after_bias(self.ridge.coefficients, matrix)
             self.rows.feature_means = rotate_after_bias(self.rows.feature_means, matrix)
@@ -68,17 +67,18 @@ class Side:
     def judge_features(self, units: np.ndarray | None) -> None:
         """Decide how far to trust the features, with errors in each factor measured in `units`."""
         assert self.ridge is not None
-        targets = self._feature_targets()
+        targets = self._bias_and_factors()
         if units is not None:
             targets[:, 1:] *= units.astype(self.dtype)
         self.ridge.choose_strength(targets)
-        self.fit_features()
+        for _ in range(1 if self.ridge.guides_rows else _REFITS):
+            self.fit_features()
 
     def fit_features(self) -> np.ndarray | None:
         """Refit what trusted features predict. Return what is left of the rows."""
         if self.ridge is None or self.ridge.strength is None:
             return None
-        targets = self._feature_targets()
+        targets = self._bias_and_factors()
         self.rows.feature_means = self.ridge.refit(targets)
         return targets - self.rows.feature_means
 
@@ -86,22 +86,30 @@ class Side:
         """The penalty on the features' coefficients, for the bias and each factor."""
         return np.zeros(1 + self.k) if self.ridge is None else self.ridge.cost()
 
-    def _feature_targets(self) -> np.ndarray:
-        """The biases and factors, less the part of their mean that does not come from features."""
-        values = np.column_stack([self.rows.bias, self.rows.factors[:, : self.k]])
-        if self.activity is not None and self.prior.slope is not None:
-            values -= self.prior.mean.astype(self.dtype)
-            values -= np.outer(self.activity, self.prior.slope.astype(self.dtype))
-        return values
+    def _bias_and_factors(self) -> np.ndarray:
+        return np.column_stack([self.rows.bias, self.rows.factors[:, : self.k]])
+
+    def usual_row(self) -> Rows:
+        """The mean over the entries of their rows: what to expect of one that is yet to be seen."""
+        shares = (self.counts / self.counts.sum()).astype(self.dtype)[None]
+        return Rows((shares @ self.rows.factors)[:, : self.k].copy(), shares @ self.rows.bias)
 
     def result(self, objective: Objective) -> tuple[ALSRows, Prior]:
         """The rows and the prior as they stand. The next sweep may overwrite the rows."""
-        rows, prior, length = self.rows, self.prior, 0.0
+        rows, prior, seen, length = self.rows, self.prior, self.counts > 0, 0.0
+        if objective.noise:
+            usual = self.usual_row()
+            explained = 0 if rows.feature_means is None else self.counts @ rows.feature_means
+            newcomer = np.append(usual.bias, usual.factors) - explained / self.counts.sum()
+            prior = replace(prior, newcomer=newcomer.astype(float))
         if self.ridge is not None:
             if rows.feature_means is None:
                 rows = replace(rows, feature_means=np.zeros((len(rows), 1 + self.k), self.dtype))
+                if objective.unobserved_weight:  # Features that say nothing leave a typical row.
+                    typical = self._bias_and_factors()[seen].mean(axis=0, dtype=float)
+                    prior = replace(prior, newcomer=typical)
             elif objective.unobserved_weight:
-                squares = np.vecdot(rows.feature_means, rows.feature_means)[self.counts > 0]
+                squares = np.vecdot(rows.feature_means, rows.feature_means)[seen]
                 length = float(np.sqrt(squares.mean(dtype=float)))
             prior = replace(prior, feature_map=self.ridge.feature_map(length))
         return prior.finished(rows, self.counts), prior

@@ -11,6 +11,7 @@ from alsrec._data.entries import USERS, Entries
 from alsrec._data.features import FeaturePair, Features
 from alsrec._data.feedback import Feedback
 from alsrec._kernels.rows import RowSet, Terms
+from alsrec._kernels.sparse import sum_rows
 
 T = TypeVar("T")
 
@@ -24,6 +25,7 @@ class Dataset:
     def __init__(
         self, entries: Entries, feedback: Feedback, features: FeaturePair = (None, None)
     ) -> None:
+        entries = feedback.informative(entries)
         if not entries.values.size:
             raise ValueError(f"X of shape {entries.shape} has no observed entries to learn from.")
         if entries.weights is not None and not entries.weights.any():
@@ -50,6 +52,22 @@ class Dataset:
             self._item_counts = counts
         return self._item_counts
 
+    def sum_by_user(self, item_values: np.ndarray) -> np.ndarray:
+        """The sum of a value for each item, over each user's entries."""
+        return np.concatenate([sum_by_row(block, item_values) for block in blocks(self.entries)])
+
+    def take(self, users: np.ndarray) -> Entries:
+        """The entries of some users, who are in ascending order."""
+        return self.entries.take(users)
+
+    def without(self, users: np.ndarray, items: np.ndarray) -> "Dataset":
+        """The same data, less the entries of these pairs."""
+        return Dataset(self.entries.without(users, items), self.feedback, self.features)
+
+    def mean_weight(self) -> float:
+        weights = self.entries.weights
+        return 1.0 if weights is None else float(weights.mean(dtype=float))
+
     def median(self) -> float:
         """The median of the absolute values."""
         if self._median is None:
@@ -64,11 +82,15 @@ class Dataset:
         return self._weighed[weighing]
 
 
+def sum_by_row(entries: Entries, column_values: np.ndarray) -> np.ndarray:
+    return sum_rows(entries.indptr, column_values[entries.indices], 1).astype(column_values.dtype)
+
+
 def blocks(entries: Entries) -> list[Entries]:
-    """Ranges of rows that have entries, each small enough for its arrays to stay in the cache."""
+    """Ranges of the rows, each small enough for its arrays to stay in the cache."""
     indptr = entries.indptr
     starts = np.unique(np.searchsorted(indptr, np.arange(0, indptr[-1], 2**18), "right") - 1)
-    return [entries.rows(slice(*ends)) for ends in pairwise([*starts, entries.shape[0]])]
+    return [entries.rows(slice(*ends)) for ends in pairwise([0, *starts[1:], entries.shape[0]])]
 
 
 class Query:
@@ -76,28 +98,43 @@ class Query:
 
     Parameters
     ----------
-    history : Entries, or a function that fetches them
+    seen : Entries, or a function that fetches them
         A row for each. A predictor that has stored these users may never need it.
     rows : ndarray or None
         Each one's row in the training data, with -1 for an unknown one. None if they are known
         only by their histories.
     features : matrix or None
         Their side features.
+    feedback : Feedback or None
+        Says which of the `seen` entries make up the `history`. None means all.
     """
 
     def __init__(
         self,
-        history: Entries | Callable[[], Entries],
+        seen: Entries | Callable[[], Entries],
         rows: np.ndarray | None = None,
         features: Features | None = None,
+        feedback: Feedback | None = None,
     ) -> None:
-        self._history, self.rows, self.features = history, rows, features
+        self._seen, self.rows, self.features, self.feedback = seen, rows, features, feedback
+
+    @property
+    def seen(self) -> Entries:
+        """What is not to be recommended again."""
+        if not isinstance(self._seen, Entries):
+            self._seen = self._seen()
+        return self._seen
 
     @property
     def history(self) -> Entries:
-        if not isinstance(self._history, Entries):
-            self._history = self._history()
-        return self._history
+        """What a model learns from."""
+        return self.seen if self.feedback is None else self.feedback.informative(self.seen)
+
+    def take(self, kept: np.ndarray) -> "Query":
+        rows, features = (
+            None if part is None else part[kept] for part in (self.rows, self.features)
+        )
+        return Query(self.seen.take(kept), rows, features, self.feedback)
 
     def __len__(self) -> int:
-        return self.history.shape[0] if self.rows is None else len(self.rows)
+        return self.seen.shape[0] if self.rows is None else len(self.rows)

@@ -21,7 +21,9 @@ def _learned(side: int, name: str, doc: str) -> property:
     """A read-only view, since the Gram matrices and the search indices follow these arrays."""
 
     def get(self: BaseModel) -> np.ndarray:
-        view = getattr(self.predictor_.rows[side], name).view()
+        predictor = self.predictor_
+        rows = predictor.stored_users(slice(None)) if side == USERS else predictor.rows[ITEMS]
+        view = getattr(rows, name).view()
         view.flags.writeable = False
         return view
 
@@ -79,7 +81,7 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseModel):
             The exact solution for each user.
         """
         query = read_query(self, X, entry_weight, user_features)
-        return self.predictor_.fold_in(USERS, query, thread_count(self.n_threads)).factors
+        return self.predictor_.solved_users(query, thread_count(self.n_threads)).factors
 
     def similar_users(
         self, users: Any, n: int = 10, *, allowed: Any = None, banned: Any = None
@@ -88,7 +90,7 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseModel):
 
         It is like `similar_items`, for row indices in the matrix given to `fit`.
         """
-        return self._similar(USERS, self.predictor_.n_users, users, n, allowed, banned)
+        return self._similar(USERS, self.predictor_.n_users, users, n, (allowed, banned), "cosine")
 
     @property
     def _n_features_out(self) -> int:

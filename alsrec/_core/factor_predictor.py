@@ -5,9 +5,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from alsrec._core.dataset import Query
+from alsrec._core.dataset import Dataset, Query
 from alsrec._core.journal import Journal
 from alsrec._core.predictor import Predictor, Profiles, Search, Update
+from alsrec._core.shrinkage import Shrinkage
 from alsrec._core.state import require, saved
 from alsrec._data.entries import ITEMS, SIDE_NAMES, SIDES, USERS, Entries
 from alsrec._kernels import dense
@@ -43,7 +44,7 @@ class Rows:
 
 @dataclass(eq=False)
 class FactorPredictor(Predictor):
-    """A subclass writes `fold_in` and `contributions`."""
+    """A subclass writes `fold_in` and `split_score`."""
 
     #: Whether scores are ratings. A user with zero factors then still has a meaningful one.
     predicts_ratings: ClassVar[bool] = False
@@ -53,6 +54,8 @@ class FactorPredictor(Predictor):
     grams: tuple[np.ndarray, np.ndarray] | None = saved("grams", "k k", np.float64, default=None)
     #: One row a side, which stands in for an unknown user or item. By default it is computed.
     typical: tuple[Rows, Rows] = saved("typical", default=None)
+    #: Draws users of little evidence towards the typical one. `rows` are as they were before that.
+    shrinkage: Shrinkage | None = saved("shrinkage", default=None)
 
     def __post_init__(self) -> None:
         if self.typical is None:
@@ -61,6 +64,21 @@ class FactorPredictor(Predictor):
     def fold_in(self, side: int, query: Query, n_threads: int) -> Rows:
         """Solve some users, or some items, with the other side held fixed."""
         raise NotImplementedError
+
+    def split_score(self, history: Entries, item: int, n_threads: int) -> np.ndarray:
+        """The `contributions` to the score of the user that `fold_in` gives."""
+        raise NotImplementedError
+
+    def with_shrinkage(self, data: Dataset, strength: float) -> Self:
+        """End a fit to `data` by setting `user_shrinkage`."""
+        self.attributes["user_shrinkage_"] = float(strength)
+        if strength and data.counts(ITEMS).max() > 1:  # Or no item is popular.
+            trusted = self.feature_trust(USERS) > 0, self.feature_trust(ITEMS) > 0
+            self.shrinkage = Shrinkage.of(data, strength, trusted)
+        return self
+
+    def feature_trust(self, side: int) -> float:
+        return 0.0
 
     @property
     def global_bias(self) -> float:
@@ -76,12 +94,34 @@ class FactorPredictor(Predictor):
     def unknown_item(self) -> Catalogue:
         return Catalogue(self.typical[ITEMS].factors, self.typical[ITEMS].bias)
 
+    def stored_users(self, positions: np.ndarray | slice) -> Rows:
+        """The rows by which these users are scored."""
+        users = Rows(self.rows[USERS].factors[positions], self.rows[USERS].bias[positions])
+        if self.shrinkage is None:
+            return users
+        return self._shrunk(users, self.shrinkage.shares(self.shrinkage.user_evidence[positions]))
+
+    def solved_users(self, query: Query, n_threads: int) -> Rows:
+        """The same, worked out from their histories."""
+        users = self.fold_in(USERS, query, n_threads)
+        if self.shrinkage is None:
+            return users
+        return self._shrunk(users, self.shrinkage.shares(self.shrinkage.evidence(query.history)))
+
+    def _shrunk(self, users: Rows, shares: np.ndarray) -> Rows:
+        typical, rest = self.typical[USERS], 1 - shares
+        factors = shares[:, None] * users.factors
+        factors += rest[:, None] * typical.factors
+        return Rows(factors, shares * users.bias + rest * typical.bias)
+
+    def contributions(self, history: Entries, item: int, n_threads: int) -> np.ndarray:
+        parts, shrinkage = self.split_score(history, item, n_threads), self.shrinkage
+        return parts if shrinkage is None else parts * shrinkage.shares(shrinkage.evidence(history))
+
     def profiles(self, query: Query, n_threads: int) -> Profiles:
         if query.rows is None:
-            return self._profiles(self.fold_in(USERS, query, n_threads), False)
-        users = self.rows[USERS]
-        stored = Rows(users.factors[query.rows], users.bias[query.rows])
-        return self._profiles(stored, query.rows < 0)
+            return self._profiles(self.solved_users(query, n_threads), False)
+        return self._profiles(self.stored_users(query.rows), query.rows < 0)
 
     def _profiles(self, users: Rows, unknown: Any) -> Profiles:
         if not self.predicts_ratings:
@@ -96,16 +136,23 @@ class FactorPredictor(Predictor):
         if not query.history.values.size:
             return {}
         pair = np.array([0]), np.array([item])
-        fresh = self._profiles(self.fold_in(USERS, query, n_threads), False)
+        fresh = self._profiles(self.solved_users(query, n_threads), False)
         scores = [self.pair_scores(p, *pair, 1).item() for p in (self.profiles(query, 1), fresh)]
         return {"drift": scores[0] - scores[1]}
 
-    def neighbour_search(self, side: int, rows: np.ndarray, n_threads: int) -> Search:
+    def neighbour_search(self, items: np.ndarray, n_threads: int) -> Search:
+        """The list of a user whose factors are the item's. Little evidence leaves factors short."""
+        factors = self.rows[ITEMS].factors
+        if self.predicts_ratings:  # A high mean rating goes with every item, and so with none.
+            index = self._index("unbiased", lambda: RankingIndex(Catalogue(factors)))
+        else:
+            index = self.index()
+        return Search(index, _directions(factors[items]))
+
+    def cosine_search(self, side: int, rows: np.ndarray) -> Search:
         catalogue = Catalogue(self.rows[side].factors)
         index = self._index(side, lambda: RankingIndex(catalogue, by_cosine=True))
-        vectors = index.unit_rows(rows)
-        # A row of zeros has no direction, and so no neighbours.
-        return Search(index, Profiles(vectors, np.where(vectors.any(axis=1), 0, -np.inf)))
+        return Search(index, _directions(index.unit_rows(rows)))
 
     def update(self, update: Update) -> None:
         (users, items), journal = update.touched, update.journal
@@ -119,6 +166,8 @@ class FactorPredictor(Predictor):
             if len(rows):
                 query = Query(update.history(side, rows), rows, update.features[side])
                 self._write(side, rows, self.fold_in(side, query, update.n_threads), journal)
+                if self.shrinkage is not None and rows is not new_users:
+                    self.shrinkage.write(side, rows, query.history, update)
 
     def _write(self, side: int, positions: np.ndarray, solved: Rows, journal: Journal) -> None:
         """Replace or append distinct rows, and keep the Gram matrix and the searches current."""
@@ -132,6 +181,7 @@ class FactorPredictor(Predictor):
         self._reindex(side, Catalogue(rows.factors), positions, journal)
         if side == ITEMS:
             self._reindex(None, self.catalogue(), positions, journal)
+            self._reindex("unbiased", Catalogue(rows.factors), positions, journal)
 
     def select(self, users: np.ndarray, items: np.ndarray, n_threads: int) -> Self:
         """Position -1 gives a row that has no entries yet."""
@@ -142,7 +192,10 @@ class FactorPredictor(Predictor):
             if self.grams is not None:
                 dropped = np.delete(np.arange(len(self.rows[side])), positions[positions >= 0])
                 grams.append(self.grams[side] - self.rows[side].take(dropped).gram(n_threads))
-        return replace(self, rows=rows, grams=self.grams and (grams[USERS], grams[ITEMS]))
+        pair, shrinkage = self.grams and (grams[USERS], grams[ITEMS]), self.shrinkage
+        return replace(
+            self, rows=rows, grams=pair, shrinkage=shrinkage and shrinkage.select(users, items)
+        )
 
     def check(self) -> None:
         for side in SIDES:
@@ -151,6 +204,8 @@ class FactorPredictor(Predictor):
             found = self.rows[side].arrays().keys()
             require(found == expected, f"an array of the {SIDE_NAMES[side]}s is lost")
             require(len(self.typical[side]) == 1, "a typical row is not one row")
+        if self.shrinkage is not None:
+            self.shrinkage.check(self.n_users, self.n_items)
 
     def _blank_rows(self, side: int, n_rows: int) -> Rows:
         """What the model makes of rows with neither entries nor features."""
@@ -168,3 +223,8 @@ class FactorPredictor(Predictor):
         shares = rows.have_entries().astype(self.dtype)[None]
         shares /= max(np.count_nonzero(shares), 1)
         return Rows(shares @ rows.factors, shares @ rows.bias)
+
+
+def _directions(vectors: np.ndarray) -> Profiles:
+    """A vector of zeros has no direction, and so no neighbours."""
+    return Profiles(vectors, np.where(vectors.any(axis=1), 0, -np.inf))

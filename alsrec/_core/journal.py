@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from alsrec._kernels._guards import run_or_undo
 from alsrec._kernels.growing import resized
 
 
@@ -51,13 +52,4 @@ class Journal:
 
     def run(self, change: Callable[["Journal"], None]) -> None:
         """Call `change` with this journal, and undo its work if it raises."""
-        try:
-            change(self)
-        except BaseException:
-            while self._undo:
-                try:
-                    self._undo[-1]()
-                    self._undo.pop()
-                except KeyboardInterrupt:  # A second Ctrl-C must not leave half an update.
-                    continue
-            raise
+        run_or_undo(change, self, self._undo)

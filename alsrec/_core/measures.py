@@ -62,7 +62,7 @@ def measure(ranker: Ranker, test: Validation, names: Sequence[str]) -> dict[str,
 
 def _auc(ranker: Ranker, test: Validation) -> float:
     """The AUC among known items, a block of users at a time."""
-    n_items, history = ranker.predictor.n_items, test.users.history
+    n_items, history = ranker.predictor.n_items, test.users.seen
     relevant, seen = test.relevant[:, :n_items], history.pattern(n_items)
     counts = np.diff(relevant.indptr)
     has_rivals = counts + test.exclude_seen * history.counts < n_items

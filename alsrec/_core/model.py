@@ -47,7 +47,6 @@ class BaseModel(BaseEstimator):
 
     predictor_class: ClassVar[type[Predictor]]
     takes_features: ClassVar[bool] = False
-    takes_weights: ClassVar[bool] = True
 
     n_threads: int | None = None
 
@@ -151,9 +150,9 @@ class BaseModel(BaseEstimator):
             Predicted ratings, which are not clipped, or preferences.
         """
         query = read_query(self, X, entry_weight, user_features)
-        n_users, n_items = query.history.shape
+        n_users, n_items = query.seen.shape
         check_memory(
-            n_users * n_items * query.history.values.itemsize,
+            n_users * n_items * query.seen.values.itemsize,
             f"A dense matrix of {n_users:,} x {n_items:,} scores",
             "Use recommend for each user's best items, or pass fewer users at a time.",
         )
@@ -184,7 +183,7 @@ class BaseModel(BaseEstimator):
         n : int, default=10
             The length of each list.
         exclude_seen : bool, default=True
-            Whether to leave out the items that a user has in X.
+            Whether to leave out the items that a user has in X. In a sparse X, a stored 0 counts.
         allowed, banned : array-like of int, default=None
             The only items to choose from, and items to leave out, for every user.
         candidates, exclude : list of lists of int, or matrix like X, default=None
@@ -201,7 +200,7 @@ class BaseModel(BaseEstimator):
         """
         check_option("exclude_seen", exclude_seen, False, True)
         query = read_query(self, X, entry_weight, user_features)
-        shape = query.history.shape
+        shape = query.seen.shape
         filters = Filters(
             read_indices(allowed, "allowed", shape[ITEMS]),
             read_indices(banned, "banned", shape[ITEMS]),
@@ -211,9 +210,15 @@ class BaseModel(BaseEstimator):
         return self.ranker().top(query, n, exclude_seen, filters)
 
     def similar_items(
-        self, items: Any, n: int = 10, *, allowed: Any = None, banned: Any = None
+        self,
+        items: Any,
+        n: int = 10,
+        *,
+        allowed: Any = None,
+        banned: Any = None,
+        metric: str = "model",
     ) -> Ranked:
-        """Find the nearest items to each of `items`. Factor models go by the factors' cosine.
+        """Find the items that go best with each of `items`.
 
         Parameters
         ----------
@@ -223,23 +228,24 @@ class BaseModel(BaseEstimator):
             The length of each list.
         allowed, banned : array-like of int, default=None
             The only items to choose from, and items to leave out.
+        metric : {"model", "cosine"}, default="model"
+            "model" gives the list of a user whose taste is just this item, in which items with
+            little evidence stay low. "cosine" is the plain cosine of the factors.
 
         Returns
         -------
         items, similarities : ndarray of shape (n_queries, n)
             As in `recommend`.
         """
-        return self._similar(ITEMS, self.predictor_.n_items, items, n, allowed, banned)
+        return self._similar(ITEMS, self.predictor_.n_items, items, n, (allowed, banned), metric)
 
-    def _similar(
-        self, side: int, size: int, rows: Any, n: int, allowed: Any, banned: Any
-    ) -> Ranked:
-        name = f"{SIDE_NAMES[side]}s"
+    def _similar(self, side: int, size: int, rows: Any, n: int, choice: Any, metric: str) -> Ranked:
+        name, (allowed, banned) = f"{SIDE_NAMES[side]}s", choice
         rows = read_indices([rows] if rows is None else rows, name, size, as_set=False)
         filters = Filters(
             read_indices(allowed, "allowed", size), read_indices(banned, "banned", size)
         )
-        return self.ranker().similar(side, rows, n, filters)
+        return self.ranker().similar(side, rows, n, filters, metric)
 
     def score(
         self, X: Any, y: None = None, *, entry_weight: Any = None, user_features: Any = None

@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 from alsrec._core.dataset import Query
 from alsrec._core.journal import Journal
 from alsrec._core.state import saved
-from alsrec._data.entries import USERS, Entries
+from alsrec._data.entries import Entries
 from alsrec._data.features import FeaturePair, Features
 from alsrec._kernels.ranking import Catalogue, RankingIndex, SparseScores, sparse_pair_scores
 from alsrec._kernels.threads import batches
@@ -103,13 +103,14 @@ class Predictor:
         """One item that stands in for any that was not in the training data."""
         return Catalogue(np.zeros_like(self.catalogue().factors[:1]), np.zeros(1, self.dtype))
 
-    def neighbour_search(self, side: int, rows: np.ndarray, n_threads: int) -> Search:
-        """The search for the neighbours of `rows`: by default, the list of a one-item history."""
-        if side == USERS:
-            raise ValueError("This model learns nothing about users, so it cannot compare them.")
-        ones = np.ones(len(rows), self.dtype)
-        history = Entries(np.arange(len(rows) + 1), rows.astype(np.int32), ones, self.n_items)
+    def neighbour_search(self, items: np.ndarray, n_threads: int) -> Search:
+        """The search for what goes with `items`: by default, the list of a one-item history."""
+        ones = np.ones(len(items), self.dtype)
+        history = Entries(np.arange(len(items) + 1), items.astype(np.int32), ones, self.n_items)
         return Search(self.index(), self.profiles(Query(history), n_threads))
+
+    def cosine_search(self, side: int, rows: np.ndarray) -> Search:
+        raise ValueError("This model has no factors, so it has no similar users and no cosines.")
 
     def n_features(self, side: int) -> int:
         """The number of side features that the users or the items had."""

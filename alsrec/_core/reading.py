@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 def read_dataset(model: "BaseModel", X: Any, entry_weight: Any, user_features: Any) -> Dataset:
     entries = model.feedback.read_matrix(X, None, thread_count(model.n_threads), False)
+    model.feedback.check_values(entries.values, lambda at: f"X at {entries.describe(at)}", None)
     (n_users, n_items), item_features = entries.shape, getattr(model, "item_features", None)
     features = (
         read_features(user_features, "user_features", n_users, labels_of(X, "index")),
@@ -72,7 +73,7 @@ def read_query(model: "BaseModel", X: Any, entry_weight: Any, user_features: Any
             "users count as having none. In a search or pipeline, enable metadata routing.",
             stacklevel=3,
         )
-    return Query(entries, features=user_features)
+    return Query(entries, None, user_features, model.feedback)
 
 
 def check_width(model: "BaseModel", side: int, features: Any) -> None:
@@ -90,10 +91,4 @@ def _weighted(model: "BaseModel", entries: Entries, X: Any, entry_weight: Any) -
     for axis in ("index", "columns"):
         what = f"The {axis} of entry_weight and of X differ"
         check_labels(labels_of(entry_weight, axis), labels_of(X, axis), what)
-    entries = with_weights(entries, entry_weight, thread_count(model.n_threads))
-    if not model.takes_weights and np.any(entries.weights != 1):
-        raise ValueError(
-            f"{type(model).__name__} counts every interaction the same. Leave out entry_weight, "
-            "or use ImplicitALS."
-        )
-    return entries
+    return with_weights(entries, entry_weight, thread_count(model.n_threads))

@@ -35,11 +35,7 @@ class Validation:
     def of_matrices(cls, feedback: Feedback, known: Query, held: Entries) -> Self:
         """The test of `held`, which has a row for each of the users in `known`."""
         tested = np.flatnonzero(held.counts)
-        users = known
-        if len(tested) < len(known):
-            stored = None if known.rows is None else known.rows[tested]
-            features = None if known.features is None else known.features[tested]
-            users = Query(known.history.take(tested), stored, features)
+        users = known if len(tested) == len(known) else known.take(tested)
         rows = np.arange(len(tested)).repeat(held.counts[tested])
         return cls(feedback, users, known, Cells(rows, held.indices, held.values, held.weights))
 
@@ -54,7 +50,7 @@ class Validation:
     @cached_property
     def relevant(self) -> csr_array:
         """The mean weight of each pair that a list should hold. There may be none."""
-        (rows, columns, values, weights), seen = self._counted(), self.users.history
+        (rows, columns, values, weights), seen = self._counted(), self.users.seen
         width = max(seen.n_columns, int(columns.max()) + 1)
         cells, pairs = np.unique(rows.astype(np.int64) * width + columns, return_inverse=True)
         liked = self.feedback.is_relevant(values.astype(np.float64), pairs, self.relevant_from)

@@ -24,7 +24,7 @@ class Entries:
     #: int64 offsets, and int32 columns that ascend within each row.
     indptr: np.ndarray
     indices: np.ndarray
-    #: Finite float32 or float64. Counts are never zero; ratings may be.
+    #: Finite float32 or float64. A model is never given a count of zero.
     values: np.ndarray
     n_columns: int
     #: Finite, non-negative and of the values' dtype, or None for ones.
@@ -67,8 +67,36 @@ class Entries:
 
     def where(self, kept: np.ndarray) -> Self:
         """The entries at which a mask is true, in a matrix of the same shape."""
-        places = np.flatnonzero(kept)
+        return self._at(self.indptr - np.searchsorted(np.flatnonzero(~kept), self.indptr), kept)
+
+    def at(self, places: np.ndarray) -> Self:
+        """The same, for the ascending places of the entries."""
         return self._at(np.searchsorted(places, self.indptr), places)
+
+    def find(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Where each of these cells is among the entries, or -1."""
+        distinct, rows = np.unique(rows, return_inverse=True)
+        part = self.take(distinct)
+        keys = part.row_numbers() * np.int64(self.n_columns) + part.indices
+        places = np.searchsorted(keys, wanted := rows * np.int64(self.n_columns) + columns)
+        found = np.append(keys, -1)[places] == wanted
+        return np.where(found, places + (self.indptr[distinct] - part.indptr[:-1])[rows], -1)
+
+    def without(self, rows: np.ndarray, columns: np.ndarray) -> Self:
+        """A copy that lacks these cells."""
+        kept, places = np.ones(len(self.indices), bool), self.find(rows, columns)
+        kept[places[places >= 0]] = False
+        return self.where(kept)
+
+    def weighted(self) -> Self:
+        """The same entries, with weights of 1 if they had none."""
+        return (
+            self if self.weights is not None else replace(self, weights=np.ones_like(self.values))
+        )
+
+    def describe(self, entry: int) -> str:
+        row = np.searchsorted(self.indptr, entry, side="right") - 1
+        return f"row {row}, column {self.indices[entry]}"
 
     def rows(self, rows: slice) -> Self:
         """A range of rows, which shares this one's memory."""

@@ -1,17 +1,22 @@
 """Raw user and item ids, and their positions in a matrix.
 
 Ids are held in a plain form that does not depend on the table they came in: an int64 array where
-all are whole numbers that fit, and otherwise an array of Python strings or numbers.
+all are whole numbers that fit, and otherwise an array of Python strings or numbers. A
+UUID is held as its text, and a whole decimal as an integer.
 """
 
+from decimal import Decimal
 from itertools import repeat
 from numbers import Integral, Real
 from typing import Any, NamedTuple
+from unicodedata import normalize
+from uuid import UUID
 
 import narwhals as nw
 import numpy as np
 
-from alsrec._data.tables import Column, Table, as_column, is_missing, kind_of, refuse_missing
+from alsrec._data.factorize import factorize
+from alsrec._data.tables import Column, Table, as_column, is_missing, refuse_missing
 from alsrec._kernels.growing import resized
 
 
@@ -41,32 +46,83 @@ class Ids(NamedTuple):
     distinct: np.ndarray
     type: IdType
     name: str
+    #: Where each row was in the user's table, if some have been dropped.
+    rows: np.ndarray | None = None
 
     def take(self, rows: np.ndarray) -> "Ids":
         """Those rows alone, without the ids that only other rows hold."""
         codes = self.codes[rows]
         used = np.bincount(codes, minlength=len(self.distinct)) > 0
-        return self._replace(codes=(used.cumsum() - 1)[codes], distinct=self.distinct[used])
+        rows = (
+            rows.astype(np.min_scalar_type(len(self.codes)))
+            if self.rows is None
+            else self.rows[rows]
+        )
+        codes = (used.cumsum() - 1)[codes]
+        return self._replace(codes=codes, distinct=self.distinct[used], rows=rows)
 
     def refuse_repeats(self) -> None:
         if len(self.distinct) < len(self.codes):
             repeated = self.distinct.item(np.bincount(self.codes).argmax())
             raise ValueError(f"{self.name} repeats the id {repeated!r}. Give each id one row.")
 
+    def refuse_lookalikes(self) -> None:
+        """Raise if two ids differ only by surrounding spaces or Unicode form."""
+        if holds_text(self.distinct) and (pair := _lookalikes(self.distinct.tolist())):
+            raise self.ambiguous(*pair)
+
+    def ambiguous(self, text: str, other: str, other_is: str = "its id") -> ValueError:
+        rows = np.flatnonzero((self.distinct == text)[self.codes])
+        rows = rows if self.rows is None else self.rows[rows]
+        place = f" (first at row {rows[0]})" if len(rows) else ""
+        return ValueError(
+            f"{self.name} holds {text!a}{place}, which differs from {other_is} {other!a} only by "
+            "surrounding spaces or Unicode form. Spell each id one way, for example with "
+            "str.strip() and unicodedata.normalize('NFC', ...)."
+        )
+
+
+def _tidy(text: str) -> str:
+    """What an id looks like. `strip` alone leaves byte-order marks and zero-width spaces."""
+    if text.isascii():
+        return text.strip()
+    return normalize("NFC", text.strip().strip("\ufeff\u200b").strip())
+
+
+def _untidy(texts: list[str]) -> list[str]:
+    if all(map(str.isascii, texts)) and list(map(str.strip, texts)) == texts:  # Twice as fast.
+        return []
+    return [text for text in texts if _tidy(text) != text]
+
+
+def _lookalikes(texts: list[str]) -> tuple[str, str] | None:
+    """Two of these distinct strings that look the same, if there are any."""
+    untidy = _untidy(texts)
+    spellings = {text: text for text in texts} if untidy else {}
+    for text in untidy:
+        if (other := spellings.setdefault(_tidy(text), text)) != text:
+            return text, other
+    return None
+
 
 def id_column(values: Any, name: str) -> Column:
-    return as_column([values] if isinstance(values, str | Real) else values, name)
+    return as_column([values] if isinstance(values, str | Real | UUID | Decimal) else values, name)
 
 
 def read_ids(values: Any, name: str) -> Ids:
     """Check and number a column of ids, or a single id. `name` is what errors call it."""
     column = id_column(values, name)
     try:
-        codes, found = _factorize(column, name)
+        codes, found = factorize(column, name)
     except TypeError as error:
         raise _not_ids(name, str(error)) from error
     if found.dtype.kind in "OUT":
-        found, dtype = _check_objects(found.tolist(), codes, name)
+        objects = found.tolist()
+        if (types := set(map(type, objects))) & {UUID, Decimal}:  # Two forms of an id may merge.
+            merged, found = factorize(np.fromiter(map(_plain_object, objects), object), name)
+            codes, objects = merged[codes], found.tolist()
+            types = set(map(type, objects))
+        found, dtype = _check_objects(objects, types, codes, name)
     else:
         dtype = found.dtype
     distinct = _plain_numbers(found, codes, name) if found.dtype != object else found
@@ -84,39 +140,10 @@ def read_id_column(table: Table, key: Any, argument: str) -> Ids:
     return read_ids(table.column_at(position), table.describe(position))
 
 
-def _factorize(column: Column, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """Codes and distinct values, in any order, by the hash table of the column's own library."""
-    if isinstance(column, nw.Series):
-        native, kind = column.to_native(), kind_of(column)
-        if kind == "pandas":
-            codes, found = native.factorize(sort=column.dtype == nw.String and native.dtype != "O")
-            refuse_missing(codes < 0, name, "ids")
-            return codes, np.asarray(found)
-        if column.null_count():
-            refuse_missing(column.is_null().to_numpy(), name, "ids")
-        if kind == "pyarrow":
-            encoded = native.cast(getattr(native.type, "value_type", native.type))
-            encoded = encoded.combine_chunks().dictionary_encode()
-            return encoded.indices.to_numpy(), encoded.dictionary.to_numpy(zero_copy_only=False)
-        if column.dtype in (nw.String, nw.Categorical, nw.Enum):
-            found = native.unique().cast(str).sort()
-            enum = nw.get_native_namespace(column).Enum(found)
-            return native.cast(enum).to_physical().to_numpy().astype(np.intp), found.to_numpy()
-        column = column.to_numpy()
-    if column.dtype.kind in "OUT":
-        positions: dict[Any, int] = {}
-        codes = [positions.setdefault(value, len(positions)) for value in column.tolist()]
-        return np.array(codes, dtype=np.intp), np.fromiter(positions, object, len(positions))
-    n_rows = len(column)
-    if column.dtype.kind in "iu" and n_rows and 0 <= column.min() <= column.max() < n_rows:
-        used = np.zeros(n_rows, bool)  # Such dense ids need no sort.
-        used[column] = True
-        found = np.flatnonzero(used)
-        numbers = np.empty(found[-1] + 1, np.intp)
-        numbers[found] = np.arange(len(found))
-        return numbers[column], found.astype(column.dtype)
-    found, codes = np.unique(column, return_inverse=True)
-    return codes, found
+def _plain_object(value: Any) -> Any:
+    if isinstance(value, Decimal) and value.is_finite() and value == int(value):
+        return int(value)
+    return str(value) if isinstance(value, UUID) else value
 
 
 def _not_ids(name: str, found: str) -> TypeError:
@@ -126,9 +153,10 @@ def _not_ids(name: str, found: str) -> TypeError:
     )
 
 
-def _check_objects(found: list[Any], codes: np.ndarray, name: str) -> tuple[np.ndarray, np.dtype]:
+def _check_objects(
+    found: list[Any], types: set[type], codes: np.ndarray, name: str
+) -> tuple[np.ndarray, np.dtype]:
     """Python objects as an array of strings or of numbers, and the dtype to give them back in."""
-    types = set(map(type, found))
     if types == {str} and all(map(str.strip, found)):
         return np.array(found, dtype=object), np.dtype(object)
     gaps = [not value.strip() if isinstance(value, str) else is_missing(value) for value in found]
@@ -199,6 +227,8 @@ class IdIndex:
     def __init__(self, ids: np.ndarray, id_type: IdType) -> None:
         self.ids, self.type = ids, id_type
         self._positions: dict[Any, int] | None = None
+        #: The known ids that are not tidy, by their tidy form.
+        self._spellings: dict[str, str] | None = None
 
     @classmethod
     def in_order(cls, values: Any, name: str) -> "IdIndex":
@@ -214,7 +244,11 @@ class IdIndex:
         return type(self), (self.ids, self.type)
 
     def find(self, ids: np.ndarray, name: str) -> np.ndarray:
-        """The position of each of these plain ids, or -1 where it is unknown."""
+        """Like `locate_distinct`, for plain ids that have no rows."""
+        return self.locate_distinct(Ids(np.empty(0, np.intp), ids, self.type, name))
+
+    def find_exactly(self, ids: np.ndarray, name: str) -> np.ndarray:
+        """The position of each of these plain ids, or -1 where it is not spelled just so."""
         if len(ids) and len(self) and holds_text(ids) != holds_text(self.ids):
             given, known = ("strings", "numbers")[:: 1 if holds_text(ids) else -1]
             raise TypeError(
@@ -225,13 +259,28 @@ class IdIndex:
             self._positions = dict(zip(self.ids.tolist(), range(len(self)), strict=True))
         return np.fromiter(map(self._positions.get, ids.tolist(), repeat(-1)), np.intp, len(ids))
 
+    def locate_distinct(self, ids: Ids) -> np.ndarray:
+        """The position of each distinct id, or -1 where it is unknown and looks like no other."""
+        positions = self.find_exactly(ids.distinct, ids.name)
+        # Known ids always pass: a model from before this check may hold two that look the same.
+        if holds_text(ids.distinct) and (unknown := ids.distinct[positions < 0].tolist()):
+            assert self._positions is not None
+            if self._spellings is None:
+                self._spellings = {_tidy(text): text for text in _untidy(self.ids.tolist())}
+            for text, tidy in zip(unknown, map(_tidy, unknown), strict=True):
+                if (known := self._spellings.get(tidy, tidy)) in self._positions:
+                    raise ids.ambiguous(text, known, "the known id")
+            if pair := _lookalikes(unknown):
+                raise ids.ambiguous(*pair)
+        return positions
+
     def locate(self, ids: Ids) -> np.ndarray:
         """The position of each row's id, or -1 where it is unknown."""
-        return self.find(ids.distinct, ids.name)[ids.codes]
+        return self.locate_distinct(ids)[ids.codes]
 
     def require(self, ids: Ids, advice: str) -> np.ndarray:
         """The position of each row's id, all of which must be known."""
-        positions = self.find(ids.distinct, ids.name)
+        positions = self.locate_distinct(ids)
         if (unknown := positions < 0).any():
             raise ValueError(
                 f"{ids.name} has {unknown.sum()} ids that the model does not know, such as "
@@ -241,7 +290,7 @@ class IdIndex:
 
     def add(self, ids: Ids) -> np.ndarray:
         """Append the ids that are unknown, and return the position of each row's id."""
-        positions = self.find(ids.distinct, ids.name)
+        positions = self.locate_distinct(ids)
         unknown = positions < 0
         if unknown.any():
             new, size = ids.distinct[unknown], len(self)
@@ -253,6 +302,8 @@ class IdIndex:
             self.ids = grown
             assert self._positions is not None
             self._positions.update(zip(new.tolist(), range(size, len(grown)), strict=True))
+            if self._spellings is not None:
+                self._spellings |= {_tidy(text): text for text in _untidy(new.tolist())}
         return positions[ids.codes]
 
     def truncate(self, size: int) -> None:
@@ -260,7 +311,7 @@ class IdIndex:
         if self._positions is not None:
             for added in self.ids[size:].tolist():
                 self._positions.pop(added, None)
-        self.ids = self.ids[:size]
+        self.ids, self._spellings = self.ids[:size], None
 
     def raw(self, positions: np.ndarray | slice = slice(None)) -> np.ndarray:
         """The ids at `positions`, in the dtype that they came in."""

@@ -9,6 +9,7 @@ from sklearn.utils import check_array
 
 from alsrec._data.entries import Entries
 from alsrec._data.sparse_input import sparse_entries
+from alsrec._data.strays import refuse_stray_weight
 
 _ADVICE = "Pass missing_values=0, -1 or numpy.nan to say which marks a missing rating."
 
@@ -48,7 +49,10 @@ def read_ratings(
 
 
 def read_counts(X: Any, allow_negative: bool, dtype: Any, n_threads: int) -> Entries:
-    """The non-zero counts, in `dtype` or, for None, in the float type that suits X."""
+    """The counts, in `dtype` or, for None, in the float type that suits X.
+
+    A zero that a sparse matrix stores is kept, unless it may be the format's own padding.
+    """
     X = _as_matrix(X, "X", dtype)
     if issparse(X):
         entries = sparse_entries(X, "X", dtype or _float_type(X), n_threads, add_repeats=True)
@@ -60,7 +64,8 @@ def read_counts(X: Any, allow_negative: bool, dtype: Any, n_threads: int) -> Ent
             f"Negative values in data: X has {_locate(entries, entries.values < 0)}. Drop them, "
             "or use ImplicitALS(allow_negative=True) to treat them as dislikes."
         )
-    return entries if lowest > 0 else entries.where(entries.values != 0)
+    is_padded = issparse(X) and X.format in ("bsr", "dia")
+    return entries.where(entries.values != 0) if is_padded else entries
 
 
 def with_weights(entries: Entries, entry_weight: Any, n_threads: int) -> Entries:
@@ -81,6 +86,7 @@ def with_weights(entries: Entries, entry_weight: Any, n_threads: int) -> Entries
     weighted = replace(entries, values=weights)
     if _finite_range(weighted, "entry_weight")[0] < 0:
         raise ValueError(f"entry_weight must not be negative: {_locate(weighted, weights < 0)}.")
+    refuse_stray_weight(weights, lambda entry: f"entry_weight at {entries.describe(entry)}")
     return replace(entries, weights=weights)
 
 
@@ -148,6 +154,4 @@ def _finite_range(entries: Entries, name: str) -> tuple[float, float]:
 
 
 def _locate(entries: Entries, faulty: np.ndarray) -> str:
-    first = faulty.argmax()
-    row = np.searchsorted(entries.indptr, first, side="right") - 1
-    return f"{faulty.sum()} entries (first at row {row}, column {entries.indices[first]})"
+    return f"{faulty.sum()} entries (first at {entries.describe(int(faulty.argmax()))})"

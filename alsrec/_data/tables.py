@@ -1,6 +1,5 @@
 """Columns out of pandas, polars and Arrow tables and arrays, and answers back in the same kind."""
 
-import re
 from collections.abc import Collection, Mapping, Set
 from decimal import Decimal
 from numbers import Integral, Real
@@ -17,13 +16,6 @@ Column: TypeAlias = nw.Series | np.ndarray
 #: The kinds of table that an answer can be. "numpy" is a structured array.
 KINDS = ("numpy", "pandas", "polars", "pyarrow")
 
-#: What people call their id columns.
-_ID_NAMES = {
-    "user": "(user|customer|client|member|visitor|buyer|account)[ _]?(id|name|no)?",
-    "item": "(item|product|movie|film|song|track|artist|article|book|stock)[ _]?(id|name|no|code)?"
-    "|sku|asin|isbn|title",
-}
-
 
 class Table:
     """A dataframe, a structured or two-dimensional array, or a list of rows, read by column.
@@ -39,13 +31,14 @@ class Table:
 
     def __init__(self, table: Any, name: str = "X") -> None:
         self.name = name
+        table, repeated_labels = _with_distinct_labels(table)
         self._data = nw.from_native(table, pass_through=True)
         if isinstance(self._data, nw.LazyFrame):
             raise TypeError(f"{name} is a lazy table. Collect it first.")
         self.kind = kind_of(self._data)
         self.labels: list[Any] | None
         if isinstance(self._data, nw.DataFrame):
-            self.labels = self._data.columns
+            self.labels = repeated_labels or self._data.columns
         else:
             self._data = _as_rows(table, name)
             self.labels = list(self._data.dtype.names or ()) or None
@@ -75,21 +68,12 @@ class Table:
                 f"{argument}={key!r} is not a column of {self.name}, which has "
                 f"{self.n_columns} columns{self._listing() or ' without names'}. {remedy}."
             )
-        return labels.index(key)
-
-    def id_position(self, key: Any, role: str) -> int:
-        """Like `position`, but refuse a number, such as a default, that the names contradict."""
-        position, labels = self.position(key, role), [str(label) for label in self.labels or ()]
-        if isinstance(key, str) or not labels:
-            return position
-        claimed = [label for label in labels if re.fullmatch(_ID_NAMES[role], label, re.IGNORECASE)]
-        if labels[position] in ("", "Unnamed: 0") or (claimed and labels[position] not in claimed):
-            advice = f"{role}={claimed[0]!r}" if claimed else f"its name as {role}"
+        if labels.count(key) > 1:
             raise ValueError(
-                f"{role}={key} takes the {role} ids from the column {labels[position]!r} of "
-                f"{self.name}, which looks like the wrong one. To name the column, pass {advice}."
+                f"{argument}={key!r} is ambiguous: {self.name} has {labels.count(key)} columns of "
+                "that name. Rename or drop all but one, or give a position."
             )
-        return position
+        return labels.index(key)
 
     def column(self, key: Any, argument: str) -> Column:
         """The column that `key`, the value of `argument`, names or numbers."""
@@ -99,7 +83,7 @@ class Table:
         if self.labels is None:
             return self._data[:, position]
         if isinstance(self._data, nw.DataFrame):
-            return self._data.get_column(self.labels[position])
+            return self._data.get_column(self._data.columns[position])
         return self._data[self.labels[position]]
 
     def describe(self, position: int) -> str:
@@ -110,6 +94,18 @@ class Table:
         if not self.labels:
             return ""
         return f" ({', '.join(map(repr, self.labels[:12]))}{', ...' * (self.n_columns > 12)})"
+
+
+def _with_distinct_labels(table: Any) -> tuple[Any, list[Any] | None]:
+    """The table as narwhals takes it and, if it had to be relabelled for that, its own labels."""
+    is_pandas = nw.dependencies.is_pandas_dataframe(table)
+    if not is_pandas and not nw.dependencies.is_pyarrow_table(table):
+        return table, None
+    labels = list(table.columns if is_pandas else table.column_names)
+    if len(set(labels)) == len(labels):
+        return table, None
+    numbers = [str(position) for position in range(len(labels))]
+    return table.set_axis(numbers, axis=1) if is_pandas else table.rename_columns(numbers), labels
 
 
 def _as_rows(table: Any, name: str) -> np.ndarray:
@@ -159,6 +155,7 @@ def as_column(values: Any, name: str) -> Column:
     elif isinstance(values, np.ndarray):
         column = values
     else:
+        values, _ = _with_distinct_labels(values)
         wrapped = nw.from_native(values, allow_series=True, pass_through=True)
         if isinstance(wrapped, nw.DataFrame) and len(wrapped.columns) == 1:
             return wrapped.get_column(wrapped.columns[0])
@@ -189,24 +186,33 @@ def is_missing(value: Any) -> bool:
     return value is None or ((value == value) is not True and (value == value) is not np.True_)
 
 
-def _to_array(column: Column, name: str) -> np.ndarray:
+def to_array(column: Column, name: str) -> np.ndarray:
+    """The values of a column that has no nulls."""
     if isinstance(column, np.ndarray):
         return column
     if column.null_count():
         refuse_missing(column.is_null().to_numpy(), name)
+    if column.dtype in (nw.Int128, nw.UInt128):  # NumPy has no such type.
+        return np.array(column.to_list(), dtype=object)
     return column.to_numpy()
 
 
-def read_numbers(values: Any, name: str, n_rows: int | None = None) -> np.ndarray:
+def read_numbers(
+    values: Any, name: str, n_rows: int | None = None, allow_missing: bool = False
+) -> np.ndarray:
     """A column of finite numbers, as float32 if it was that and as float64 otherwise."""
-    array = _to_array(as_column(values, name), name)
+    column = as_column(values, name)
+    if allow_missing and isinstance(column, nw.Series) and column.dtype.is_numeric():
+        column = column.cast(nw.Float64).to_numpy() if column.null_count() else column
+    array = to_array(column, name)
     if n_rows is not None and len(array) != n_rows:
         raise ValueError(f"{name} has {len(array)} values, but the table has {n_rows} rows.")
     if array.dtype.kind not in "biuf" and len(array):
         _refuse_non_numbers(array, name)
     numbers = array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
     if not np.isfinite(numbers).all():
-        refuse_missing(np.isnan(numbers), name)
+        refuse_missing(np.isnan(numbers) & (not allow_missing), name)
+    if np.isinf(numbers).any():
         raise ValueError(
             f"{name} holds infinity (first at row {np.isinf(numbers).argmax()}). "
             "Drop those rows or give them a finite value."
@@ -239,8 +245,8 @@ def read_times(values: Any, name: str) -> np.ndarray:
     column = as_column(values, name)
     if isinstance(column, nw.Series) and getattr(column.dtype, "time_zone", None):
         column = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-    times = _to_array(column, name)
-    if times.dtype.kind == "O" and all(hasattr(time, "toordinal") for time in times):
+    times = to_array(column, name)
+    if times.dtype.kind == "O" and all(map(_is_date, times)):
         refuse_missing(np.array([is_missing(time) for time in times]), name)
         times = np.array([_without_zone(time) for time in times], dtype="datetime64[us]")
     if times.dtype.kind == "M":
@@ -255,9 +261,55 @@ def read_times(values: Any, name: str) -> np.ndarray:
     return times if times.dtype.kind in "iu" else read_numbers(times, name)
 
 
+def _is_date(time: Any) -> bool:
+    return hasattr(time, "toordinal") or isinstance(time, np.datetime64)
+
+
 def _without_zone(time: Any) -> Any:
     offset = time.utcoffset() if hasattr(time, "utcoffset") else None
     return time if offset is None else time.replace(tzinfo=None) - offset
+
+
+def elapsed(times: np.ndarray, origin: Any) -> np.ndarray:
+    """The time from `origin` to each of `times`, in seconds for dates."""
+    if times.dtype.kind != "M":
+        return times.astype(np.float64) - origin
+    # In nanoseconds, a difference of over 292 years would wrap around.
+    return (times.astype("M8[us]") - origin.astype("M8[us]")) / np.timedelta64(1, "s")
+
+
+def refuse_stray_times(
+    times: np.ndarray,
+    name: str,
+    *,
+    harmless: float | None = None,
+    early: bool = False,
+    advice: str = "",
+) -> None:
+    """Raise if a few of the times from `read_times` lie far after all the others, or far before.
+
+    Strays are up to three rows beyond a gap that is unlike those just before it, or up to 1% of the
+    rows beyond a gap of five times the span of the rest. More rows than that are a new period of
+    activity. A gap up to `harmless` passes: it is in seconds for dates, and by default that span.
+    """
+    if len(times) < 5:
+        return
+    moments = elapsed(times, times[0]) * (-1 if early else 1)
+    ordered, lone = np.sort(moments), min(3, len(times) // 5)
+    n_beyond = np.arange(1, max(lone, len(times) // 100) + 1)
+    lasts = ordered[-n_beyond - 1]
+    gaps, spans = ordered[-n_beyond] - lasts, lasts - ordered[0]
+    usual = np.diff(ordered[-100 - lone : -lone]).max()
+    is_odd = (gaps > 5 * spans) | ((n_beyond <= lone) & (gaps > 20 * usual) & (gaps > spans / 50))
+    is_stray = is_odd & (gaps > (spans if harmless is None else harmless))
+    if is_stray.any():
+        last = lasts[is_stray].min()
+        rows, neighbour = np.flatnonzero(moments > last), times[(moments == last).argmax()]
+        raise ValueError(
+            f"{name} has {len(rows)} stray values (first at row {rows[0]}): {times[rows[0]]} is "
+            f"far {'before' if early else 'after'} the others, which {'start' if early else 'end'} "
+            f"at {neighbour}. Correct or drop those rows.{advice}"
+        )
 
 
 def make_table(
@@ -278,8 +330,17 @@ def make_table(
     for name, column in columns.items():
         is_text = column.dtype == object and all(isinstance(v, str | None) for v in column[:1])
         values = column.tolist() if column.dtype == object else column
+        if column.dtype == object and not is_text and all(type(v) is int for v in values):
+            values = _wide_integers(values, library)
         series[name] = nw.new_series(name, values, nw.String if is_text else None, backend=library)
         if is_text and name in categorical:
             series[name] = series[name].cast(nw.Categorical)
     natives = {name: column.to_native() for name, column in series.items()}
     return nw.from_dict(natives, backend=library).to_native()
+
+
+def _wide_integers(values: Any, library: Any) -> Any:
+    """A polars or Arrow column of integers that need more than 64 bits."""
+    if library.__name__ == "polars":
+        return library.Series(values, dtype=library.Int128)
+    return library.array(values, library.decimal256(76))

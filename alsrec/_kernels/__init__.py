@@ -1,5 +1,6 @@
 """Compiled loops, the choice of CPU level, and threads. This package knows only arrays."""
 
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -9,3 +10,5 @@ if not find_spec(f"{__name__}._cpu"):
         "compiled kernels. Run `pip install .` if you have not, then start Python from another "
         "folder or as `python -P`. Run the tests as `pytest`, not `python -m pytest`."
     )
+
+import_module(f"{__name__}.openmp")  # Before any kernel loads the runtime.

@@ -29,6 +29,7 @@ def descend(
 def fold_in(
     indptr: np.ndarray,
     indices: np.ndarray,
+    draws: np.ndarray,
     n_steps: np.ndarray,
     shares: np.ndarray,
     fixed_factors: np.ndarray,

@@ -189,8 +189,9 @@ cdef struct Fixed:
 
 
 cdef inline void fold_row(
-    const Fixed* fixed, const int32_t* columns, Py_ssize_t n, Py_ssize_t n_steps,
-    double seen_share, double unseen_share, floating* x, floating* mean, floating* mean_bias,
+    const Fixed* fixed, const int32_t* columns, const int32_t* draws, Py_ssize_t n,
+    Py_ssize_t n_steps, double seen_share, double unseen_share, floating* x, floating* mean,
+    floating* mean_bias,
 ) noexcept nogil:
     """Take steps from zero in the scratch `x`, and average them, the later ones more heavily.
 
@@ -207,7 +208,7 @@ cdef inline void fold_row(
     memset(x, 0, k * sizeof(floating))
     for t in range(n_steps):
         for a in range(DRAWS):
-            drawn[a] = columns[(t * DRAWS + a) * 2147483647LL % n] if n else 0
+            drawn[a] = draws[(t * DRAWS + a) * 2147483647LL % n] if n else 0
             drawn[DRAWS + a] = below(&state, fixed.n - n)
             if 0 < n < fixed.n:
                 drawn[DRAWS + a] = absent(drawn[DRAWS + a], columns, n, 1)
@@ -250,8 +251,8 @@ cdef inline void fold_row(
 
 
 def fold_in(
-    const int64_t[::1] indptr, const int32_t[::1] indices, const int64_t[::1] n_steps,
-    const double[:, ::1] shares, const floating[:, ::1] fixed_factors,
+    const int64_t[::1] indptr, const int32_t[::1] indices, const int32_t[::1] draws,
+    const int64_t[::1] n_steps, const double[:, ::1] shares, const floating[:, ::1] fixed_factors,
     const floating[::1] fixed_bias, const floating[::1] counts, double rate, double reg,
     floating[:, ::1] scratch, floating[:, ::1] factors, floating[::1] bias, int n_threads,
 ):
@@ -262,9 +263,10 @@ def fold_in(
     fixed.n, fixed.k = fixed_factors.shape[0], fixed_factors.shape[1]
     fixed.rate, fixed.reg = rate, reg
     cdef const int32_t* columns = &indices[0] if indices.shape[0] else NULL
+    cdef const int32_t* seen = &draws[0] if draws.shape[0] else NULL
     cdef Py_ssize_t i
     for i in prange(bias.shape[0], nogil=True, schedule="guided", num_threads=n_threads):
         fold_row(
-            &fixed, columns + indptr[i], indptr[i + 1] - indptr[i], n_steps[i],
+            &fixed, columns + indptr[i], seen + indptr[i], indptr[i + 1] - indptr[i], n_steps[i],
             shares[i, 0], shares[i, 1], &scratch[threadid(), 0], &factors[i, 0], &bias[i],
         )

@@ -17,7 +17,16 @@ cdef extern from *:
     #define OPENMP_VERSION 0
     #define omp_get_max_threads() 1
     #endif
+    #if !defined(_OPENMP) || !defined(__GNUC__) || defined(__clang__)
+    #define END_POOL() 1  /* Other runtimes survive a fork. */
+    #elif __GNUC__ >= 9 && defined(__ELF__)
+    #pragma weak omp_pause_resource_all  /* The runtime may be older than the compiler. */
+    #define END_POOL() (omp_pause_resource_all && !omp_pause_resource_all(omp_pause_soft))
+    #else
+    #define END_POOL() 0
+    #endif
     """
+    bint END_POOL()
     bint RUNS_V3, RUNS_V4
     int OPENMP_VERSION
     int omp_get_max_threads()
@@ -36,3 +45,8 @@ def openmp_version():
 def max_threads():
     """OpenMP's thread limit, which follows OMP_NUM_THREADS and threadpoolctl."""
     return omp_get_max_threads()
+
+
+def end_pool():
+    """End this thread's workers, which return when next needed. Say whether a fork is now safe."""
+    return END_POOL()

@@ -9,7 +9,6 @@ def add_moments(
     bias: np.ndarray,
     variances: np.ndarray,
     means: np.ndarray | None,
-    activity: np.ndarray,
     weight: np.ndarray,
     totals: np.ndarray,
     n_threads: int,

@@ -83,21 +83,19 @@ def multiply_in_place(floating[:, ::1] rows, const floating[:, ::1] matrix, int 
 
 
 cdef void add_row_moments(
-    const double* restrict z, const floating* restrict variances, double activity, Py_ssize_t m,
+    const double* restrict z, const floating* restrict variances, Py_ssize_t m,
     double* restrict sums, double* restrict product,
 ) noexcept nogil:
     cdef Py_ssize_t f
     for f in range(m):
-        sums[f] += z[f]
-        sums[m + f] += activity * z[f]
-        sums[2 * m + f] += z[f] * z[f]
-        sums[3 * m + f] += variances[f]
+        sums[f] += z[f] * z[f]
+        sums[m + f] += variances[f]
         product[f] *= variances[f]
 
 
 cdef bint chunk_moments(
     const floating[:, ::1] factors, const floating[::1] bias, const floating[:, ::1] variances,
-    const floating* means, const floating[::1] activity, const floating[::1] weight,
+    const floating* means, const floating[::1] weight,
     Py_ssize_t start, Py_ssize_t stop, double* sums,
 ) noexcept nogil:
     cdef Py_ssize_t i, f, m = variances.shape[1]
@@ -117,17 +115,17 @@ cdef bint chunk_moments(
             if means:
                 for f in range(m):
                     z[f] -= means[i * m + f]
-            add_row_moments(z, &variances[i, 0], activity[i], m, sums, product)
+            add_row_moments(z, &variances[i, 0], m, sums, product)
         if (i - start) % period == period - 1 or i == stop - 1:
             for f in range(m):
-                sums[4 * m + f] += log(product[f])
+                sums[2 * m + f] += log(product[f])
     free(z)
     return True
 
 
 def add_moments(
     const floating[:, ::1] factors, const floating[::1] bias, const floating[:, ::1] variances,
-    const floating[:, ::1] means, const floating[::1] activity, const floating[::1] weight,
+    const floating[:, ::1] means, const floating[::1] weight,
     double[:, :, ::1] totals, int n_threads,
 ):
     """Add the column sums that dense.moments describes to totals[t], for each chunk t."""
@@ -135,7 +133,7 @@ def add_moments(
     cdef const floating* first_mean = NULL if means is None else &means[0, 0]
     for task in prange(n_chunks, nogil=True, schedule="dynamic", num_threads=n_threads):
         failures += not chunk_moments(
-            factors, bias, variances, first_mean, activity, weight,
+            factors, bias, variances, first_mean, weight,
             task * n // n_chunks, (task + 1) * n // n_chunks, &totals[task, 0, 0],
         )
     if failures:

@@ -24,6 +24,7 @@ def top(
     excluded: np.ndarray | None,
     candidate_starts: np.ndarray | None,
     candidates: np.ndarray | None,
+    best_starts: np.ndarray,
     best_items: np.ndarray,
     best_scores: np.ndarray,
     n_threads: int,

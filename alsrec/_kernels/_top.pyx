@@ -36,7 +36,7 @@ cdef enum:
 
 cdef struct Job:
     # The void pointers are to the floating type of the call. Those marked ? may be NULL.
-    Py_ssize_t k, n
+    Py_ssize_t k
     const void* queries
     const double* query_norms
     const char* factors
@@ -58,8 +58,13 @@ cdef struct Job:
     const int32_t* excluded
     const int64_t* candidate_starts  # ?
     const int32_t* candidates
+    const int64_t* best_starts  # Each query's heap has room for at least one item.
     Py_ssize_t* best_items
     void* best_scores
+
+
+cdef inline Py_ssize_t heap_size(const Job* job, Py_ssize_t query) noexcept nogil:
+    return job.best_starts[query + 1] - job.best_starts[query]
 
 
 cdef inline bint holds(const int32_t* ascending, Py_ssize_t size, int32_t item) noexcept nogil:
@@ -103,7 +108,7 @@ cdef void offer(
 ) noexcept nogil:
     """Score `items`, and keep the best in the query's heap, `scores`. `sparse` may be NULL."""
     cdef const floating* x = <const floating*> job.queries + query * job.k
-    cdef Py_ssize_t* best = job.best_items + query * job.n
+    cdef Py_ssize_t* best = job.best_items + job.best_starts[query]
     cdef floating score
     cdef Py_ssize_t i
     cdef int32_t item
@@ -119,7 +124,7 @@ cdef void offer(
         if sparse:
             score += sparse[item]
         if is_worse(scores[0], best[0], score, item) and not is_excluded(job, query, item):
-            replace_root(scores, best, job.n, score, item)
+            replace_root(scores, best, heap_size(job, query), score, item)
 
 
 cdef inline double cutoff(const Job* job, floating worst, double bound) noexcept nogil:
@@ -190,7 +195,7 @@ cdef void offer_screened(
     const Job* job, Py_ssize_t query, const int32_t* items, int count, double bound,
     const floating* products, const floating* bias, uint8_t* marks,
 ) noexcept nogil:
-    cdef floating* scores = <floating*> job.best_scores + query * job.n
+    cdef floating* scores = <floating*> job.best_scores + job.best_starts[query]
     cdef floating least = cutoff(job, scores[0], bound)
     cdef int32_t passed[STRIP]
     cdef int start = 0, n_passed
@@ -220,12 +225,13 @@ cdef void scan_tile(
     cdef Py_ssize_t active[BLOCK]
     cdef Py_ssize_t query, i, k = job.k
     cdef int n_active = 0
-    cdef double bound
+    cdef double bound, least
 
     for query in range(first, last):
         bound = job.query_norms[query] * job.max_norm[tile]
         active[n_active] = query
-        n_active += bound + job.max_bias[tile] >= cutoff(job, scores[query * job.n], bound)
+        least = cutoff(job, scores[job.best_starts[query]], bound)
+        n_active += bound + job.max_bias[tile] >= least
     if not n_active:
         return
 
@@ -257,7 +263,7 @@ cdef void offer_listed(
     const Job* job, Py_ssize_t query, floating* sums, int32_t* touched, uint8_t* marks
 ) noexcept nogil:
     """Offer the query's candidates if it has a list, or else the items with a sparse score."""
-    cdef floating* scores = <floating*> job.best_scores + query * job.n
+    cdef floating* scores = <floating*> job.best_scores + job.best_starts[query]
     cdef const int64_t* starts = job.candidate_starts
     cdef Py_ssize_t count = 0
     if sums:
@@ -280,7 +286,7 @@ cdef void rank_block(
 ) noexcept nogil:
     cdef floating* scores = <floating*> job.best_scores
     cdef Py_ssize_t i, query, tile
-    for i in range(first * job.n, last * job.n):
+    for i in range(job.best_starts[first], job.best_starts[last]):
         scores[i], job.best_items[i] = -INFINITY, -1
     for query in range(first, last):
         offer_listed(job, query, sums, touched, marks + (query - first) * job.mark_bytes)
@@ -288,7 +294,8 @@ cdef void rank_block(
         for tile in range((job.n_ordered + TILE - 1) // TILE):
             scan_tile(job, tile, first, last, scratch, marks)
     for query in range(first, last):
-        sort_heap(scores + query * job.n, job.best_items + query * job.n, job.n)
+        i = job.best_starts[query]
+        sort_heap(scores + i, job.best_items + i, heap_size(job, query))
 
 
 ctypedef fused number:
@@ -312,13 +319,14 @@ def top(
     const int32_t[::1] allowed, const int32_t[::1] banned,
     const int64_t[::1] excluded_starts, const int32_t[::1] excluded,
     const int64_t[::1] candidate_starts, const int32_t[::1] candidates,
-    Py_ssize_t[:, ::1] best_items, floating[:, ::1] best_scores, int n_threads,
+    const int64_t[::1] best_starts, Py_ssize_t[::1] best_items, floating[::1] best_scores,
+    int n_threads,
 ):
     """Fill `best_items` and `best_scores`. `ranking.RankingIndex.top` describes the arguments."""
     cdef Py_ssize_t n_sums = 0 if weights is None else factors.shape[0]
     cdef floating zero = 0
     cdef Job job = Job(
-        k=queries.shape[1], n=best_items.shape[1],
+        k=queries.shape[1],
         queries=&queries[0, 0], query_norms=&query_norms[0],
         factors=<const char*> &factors[0, 0], factor_stride=factors.strides[0],
         scale=address(scale), bias=address(bias),
@@ -330,7 +338,7 @@ def top(
         banned=address(banned), n_banned=0 if banned is None else banned.shape[0],
         excluded_starts=address(excluded_starts), excluded=address(excluded),
         candidate_starts=address(candidate_starts), candidates=address(candidates),
-        best_items=&best_items[0, 0], best_scores=&best_scores[0, 0],
+        best_starts=&best_starts[0], best_items=&best_items[0], best_scores=&best_scores[0],
     )
     cdef Py_ssize_t n_queries = queries.shape[0], block
     cdef Py_ssize_t size = min(<Py_ssize_t> BLOCK, (n_queries + n_threads - 1) // n_threads)

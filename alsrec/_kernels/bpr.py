@@ -99,6 +99,7 @@ def fold_in(
     rate: float,
     reg: float,
     n_threads: int,
+    draws: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The factors and biases of some rows, given the other side's factors, biases and counts.
 
@@ -106,7 +107,8 @@ def fold_in(
     logistic loss of seen against unseen items. With counts, the rows are items. An item's BPR loss
     involves all that its users have seen, so the whole row minimises that logistic loss instead,
     in which a user who has not seen it weighs that user's count. `shares` holds each row's weights
-    for the mean over its seen and over its unseen columns.
+    for the mean over its seen and over its unseen columns. Seen ones are taken from `draws`, which
+    is laid out like `indices` and may repeat some columns in the place of others.
     """
     n_rows, k, dtype = len(n_steps), fixed[0].shape[1], fixed[0].dtype
     factors, bias = np.zeros((n_rows, k), dtype), np.zeros(n_rows, dtype)
@@ -117,6 +119,7 @@ def fold_in(
         _bpr.fold_in(
             indptr[start : stop + 1],
             indices,
+            indices if draws is None else draws,
             n_steps[rows],
             shares[rows],
             *fixed,

@@ -65,15 +65,14 @@ def moments(
     bias: np.ndarray,
     variances: np.ndarray,
     means: np.ndarray | None,
-    activity: np.ndarray,
     weight: np.ndarray,
     n_threads: int,
 ) -> np.ndarray:
-    """Column sums of z, activity * z, z^2, variances and their logarithms, as (5, 1 + k).
+    """Column sums of z^2, the variances and their logarithms, as (3, 1 + k).
 
     z is ``[bias, factors] - means``, and only rows with a non-zero `weight` count.
     """
-    totals = np.zeros((min(len(bias) // _BLOCK + 1, 64), 5, variances.shape[1]))
+    totals = np.zeros((min(len(bias) // _BLOCK + 1, 64), 3, variances.shape[1]))
     n_threads = min(n_threads, len(totals))
-    _dense.add_moments(factors, bias, variances, means, activity, weight, totals, n_threads)
+    _dense.add_moments(factors, bias, variances, means, weight, totals, n_threads)
     return totals.sum(axis=0)

@@ -31,6 +31,40 @@ class Lists(NamedTuple):
     indices: np.ndarray
 
 
+class Found(NamedTuple):
+    """Each query's items and scores, best first, laid out as a CSR matrix.
+
+    A list may end in index -1 with a score of minus infinity.
+    """
+
+    indptr: np.ndarray
+    items: np.ndarray
+    scores: np.ndarray
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.indptr[1:] - self.indptr[:-1]
+
+    def padded(self, n: int) -> tuple[np.ndarray, np.ndarray]:
+        """The items and the scores in `n` columns, which must be enough for the longest list."""
+        shape = len(self.indptr) - 1, n
+        if len(self.items) == math.prod(shape):
+            return self.items.reshape(shape), self.scores.reshape(shape)
+        items, scores = np.full(shape, -1, np.intp), np.full(shape, -np.inf, self.scores.dtype)
+        filled = np.arange(n) < self.lengths[:, None]
+        items[filled], scores[filled] = self.items, self.scores
+        return items, scores
+
+    def listed(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each item found for each of `queries`: the query, its rank from 0 and its place."""
+        lengths = self.lengths[queries]
+        owners = queries.repeat(lengths)
+        ranks = np.arange(len(owners)) - (lengths.cumsum() - lengths).repeat(lengths)
+        places = self.indptr[owners] + ranks
+        real = self.items[places] >= 0
+        return owners[real], ranks[real], places[real]
+
+
 class SparseRows(Protocol):
     """A CSR matrix of contiguous arrays: int64 offsets, int32 columns and floating values."""
 
@@ -149,7 +183,7 @@ class RankingIndex:
     def top(
         self,
         queries: np.ndarray,
-        n: int,
+        n: int | np.ndarray,
         *,
         sparse: SparseScores | None = None,
         allowed: np.ndarray | None = None,
@@ -157,19 +191,20 @@ class RankingIndex:
         excluded: Lists | None = None,
         candidates: Lists | None = None,
         n_threads: int = 1,
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> Found:
         """The `n` best items of each query and their scores, best first, then lowest index first.
 
-        `sparse` is added to the catalogue's scores.
+        `n` is at least 1, and may differ by query. `sparse` is added to the catalogue's scores.
 
         `allowed` and `banned` hold ascending distinct items and apply to every query. `excluded`
         and `candidates` have a list for each query. The caller has checked that all are in range.
-        Where too few items remain, a row ends in index -1 with a score of minus infinity.
         """
         factors, bias, scale = self.catalogue
         queries = np.ascontiguousarray(queries, factors.dtype)
-        items = np.empty((len(queries), n), np.intp)
-        scores = np.empty((len(queries), n), factors.dtype)
+        starts = np.zeros(len(queries) + 1, np.int64)
+        starts[1:] = n
+        size = int(starts.cumsum(out=starts)[-1])
+        items, scores = np.empty(size, np.intp), np.empty(size, factors.dtype)
         order, bounds = self._order, (self._max_norm, self._max_bias)
         if allowed is not None and candidates is not None:
             kept = np.isin(candidates.indices, allowed)
@@ -177,8 +212,8 @@ class RankingIndex:
         elif allowed is not None:
             order = order[np.sort(self._places[allowed])]
             bounds = self._bounds(order)
-        if not len(order) or not n:
-            return np.full_like(items, -1), np.full_like(scores, -np.inf)
+        if not len(order) or not size:
+            return Found(starts, np.full_like(items, -1), np.full_like(scores, -np.inf))
 
         norms = row_norms(queries)
         weights, links = sparse or (None, None)
@@ -187,7 +222,7 @@ class RankingIndex:
         banned = None if banned is None else np.ascontiguousarray(banned, np.int32)
         excluded, candidates = _for_kernel(excluded), _for_kernel(candidates)
         # A place in a heap costs about as much as a thousand multiply-adds.
-        work = len(order) * factors.shape[1] / 4 + 1000 * n
+        work = len(order) * factors.shape[1] / 4 + 1000 * size / len(queries)
         work += 0 if sparse is None else _work_per_query(sparse)
         with serial_blas if len(queries) >= _top.MIN_GEMM else nullcontext():
             for rows in batches(len(queries), work, n_threads, step=_top.MIN_GEMM):
@@ -206,11 +241,12 @@ class RankingIndex:
                     banned,
                     *_of_rows(excluded, rows),
                     *_of_rows(candidates, rows),
-                    items[rows],
-                    scores[rows],
+                    starts[rows.start : rows.stop + 1],
+                    items,
+                    scores,
                     min(n_threads, rows.stop - rows.start),
                 )
-        return items, scores
+        return Found(starts, items, scores)
 
 
 def _for_kernel(lists: Lists | None) -> Lists | None:

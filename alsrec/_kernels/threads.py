@@ -1,21 +1,29 @@
 """How many threads the kernels use, and how BLAS and Ctrl-C fit around them."""
 
+import ctypes
 import os
-import threading
 from collections.abc import Iterator
 from contextlib import ContextDecorator
 from functools import cache
-from typing import Any
 
 import joblib
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 from alsrec._kernels import _cpu
+from alsrec._kernels._guards import BlasLimit, SerialBlas
+from alsrec._kernels.openmp import can_start_threads
 
 #: Multiply-adds that one thread may do between two looks at Ctrl-C: a fraction of a second.
 BATCH_WORK = 2e9
 
-_forked = False
+#: The C functions that get and set each library's limit, and whether each thread has its own.
+#: FlexiBLAS needs none, since the library behind it is found too.
+_LIMITS = {
+    "openblas": ("openblas_get_num_threads", "openblas_set_num_threads", False),
+    "openblas on openmp": ("omp_get_max_threads", "omp_set_num_threads", True),
+    "mkl": ("MKL_Get_Max_Threads", "MKL_Set_Num_Threads_Local", True),
+    "blis": ("bli_thread_get_num_threads", "bli_thread_set_num_threads", False),
+}
 
 
 @cache
@@ -23,18 +31,12 @@ def _cores() -> int:
     return joblib.cpu_count()  # Unlike OpenMP, this knows a container's CPU quota.
 
 
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
 def thread_count(n_threads: int | None) -> int:
     """The number of threads to run for an estimator's `n_threads`."""
-    # libgomp hangs in a forked child that starts threads after its parent has.
-    if _forked or not _cpu.openmp_version():
+    if not (_cpu.openmp_version() and can_start_threads()):
         return 1
     if n_threads is None or n_threads == -1:
-        n_threads = _cpu.max_threads()
+        n_threads = serial_blas.openmp_limit()
     return min(n_threads, _cores())
 
 
@@ -48,45 +50,39 @@ def batches(n_rows: int, work_per_row: float, n_threads: int, step: int = 1) -> 
         yield slice(start, min(start + size, n_rows))
 
 
-class _SerialBlas(ContextDecorator):
-    """A re-entrant context, or decorator, that holds BLAS to one thread.
+def _address(library: LibController, function: str) -> int | None:
+    """Where a function is, under any of the names that builds of OpenBLAS give it."""
+    for prefix in ("", "scipy_"):
+        for suffix in ("", "64_", "_64"):
+            if found := getattr(library.dynlib, prefix + function + suffix, None):
+                return ctypes.cast(found, ctypes.c_void_p).value
+    return None
 
-    The setting belongs to the whole process, so the first caller in makes it and the last one out
-    restores it.
+
+def _blas_limits() -> list[BlasLimit]:
+    """The limit of each BLAS that is loaded.
+
+    threadpoolctl only finds them. Its own setters can be interrupted, and from version 3.8 they
+    obey one thread and ignore the others.
     """
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._callers = 0
-        self._limit: Any = None
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._callers:
-                self._limit = _blas().limit(limits=1)
-            self._callers += 1
-
-    def __exit__(self, *exception: object) -> None:
-        with self._lock:
-            self._callers -= 1
-            if not self._callers:
-                self._limit.restore_original_limits()
-
-    def forget_callers(self) -> None:
-        """Start afresh in a forked child, where the threads that were inside do not exist."""
-        if self._callers:
-            self._limit.restore_original_limits()
-        self._lock, self._callers = threading.Lock(), 0
+    limits = []
+    for library in ThreadpoolController().select(user_api="blas").lib_controllers:
+        kind = library.internal_api
+        if kind == "openblas" and library.threading_layer == "openmp":
+            kind = "openblas on openmp"
+        if kind in _LIMITS:
+            *functions, per_thread = _LIMITS[kind]
+            getter, setter = (_address(library, function) for function in functions)
+            if getter and setter:
+                limits.append(BlasLimit(getter, setter, per_thread))
+    return limits
 
 
-serial_blas = _SerialBlas()
+class _SerialBlas(SerialBlas, ContextDecorator):
+    """A context, or decorator, that holds BLAS to one thread. Each thread must enter for itself."""
 
 
-def _after_fork() -> None:
-    global _forked
-    _forked = True
-    serial_blas.forget_callers()
-
+serial_blas = _SerialBlas(_blas_limits)
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(after_in_child=serial_blas.forget_other_threads)

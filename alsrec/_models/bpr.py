@@ -1,5 +1,6 @@
 """Pairwise ranking from clicks, plays and purchases."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -8,9 +9,12 @@ from scipy.special import expit
 
 from alsrec._core import Dataset, FactorModel, FactorPredictor, Query, Rows, Settings
 from alsrec._core.state import require, saved
+from alsrec._core.trials import with_shrinkage
 from alsrec._data.entries import ITEMS, USERS, Entries
+from alsrec._data.feedback import Counts
 from alsrec._data.parameters import check_number
 from alsrec._kernels import bpr, dense
+from alsrec._kernels.sparse import sum_rows
 
 _FIRST_RATE = 0.2
 _DIVERGED = 1.5  # A mean loss. Guessing costs ln 2.
@@ -18,6 +22,7 @@ _FOLD_IN_RATE = 3.0
 # A logistic loss pulls harder than the pairwise one that it stands in for, so its penalty must too.
 # At this multiple, items folded in have about the norms of trained ones.
 _ITEM_PENALTY = 5.0
+_MOST_PASSES = 32
 
 
 @dataclass
@@ -32,26 +37,28 @@ class BPRRows(Rows):
 class BPRPredictor(FactorPredictor):
     rows: tuple[BPRRows, BPRRows] = saved("rows")
     reg: float = saved("reg")
-    #: Of the fit.
+    #: These two are of the fit.
     n_entries: int = saved("n_entries")
+    mean_weight: float = saved("mean_weight", default=1.0)
 
     def fold_in(self, side: int, query: Query, n_threads: int) -> BPRRows:
         entries, users = query.history, self.rows[USERS]
         if side == USERS:
             return _solve_users(entries, self.rows[ITEMS], self.reg, n_threads)
-        counts = entries.counts
-        shares = np.column_stack([counts, (len(users) - counts) / self.n_items])
-        shares /= (counts + shares[:, 1] * self.n_entries / len(users))[:, None]
+        counts = seen = entries.counts
+        if entries.weights is not None:
+            seen = sum_rows(entries.indptr, entries.weights, 1) / self.mean_weight
+        shares = np.column_stack([seen, (len(users) - counts) / self.n_items])
+        shares /= (seen + shares[:, 1] * self.n_entries / len(users))[:, None]
         # A user draws an unseen item once for each entry.
         fixed = users.factors, users.bias, users.n_entries
         problem = 64 + counts // 2, shares, fixed
         return _solve(entries, problem, _ITEM_PENALTY * self.reg, n_threads)
 
-    def contributions(self, history: Entries, item: int, n_threads: int) -> np.ndarray:
+    def split_score(self, history: Entries, item: int, n_threads: int) -> np.ndarray:
         """Near its optimum the user's loss is a least-squares problem, whose answer is a sum."""
-        (factors, bias, _), seen = self.catalogue(), history.indices
-        assert bias is not None
-        unseen = np.delete(np.arange(len(bias)), seen)
+        factors, bias, draws = self.rows[ITEMS].factors, self.rows[ITEMS].bias, _draws(history)
+        seen, unseen = history.indices[draws], np.delete(np.arange(len(bias)), history.indices)
         unseen = unseen[:: len(unseen) * max(len(seen), 256) // 2**22 + 1]
         user = self.fold_in(USERS, Query(history), n_threads).factors[0].astype(float)
         liked, other = factors[seen].astype(float), factors[unseen].astype(float)
@@ -65,7 +72,8 @@ class BPRPredictor(FactorPredictor):
         hessian = (liked.T * weights.sum(1)) @ liked + (other.T * weights.sum(0)) @ other
         hessian += self.reg * weights.size * np.eye(len(user)) - cross - cross.T
         influence = leads(np.linalg.lstsq(hessian, factors[item])[0])
-        return np.sum((weights * leads(user) + errors) * influence, axis=1)
+        parts = np.sum((weights * leads(user) + errors) * influence, axis=1)
+        return np.bincount(draws, parts, len(draws))
 
     def check(self) -> None:
         require(all((rows.n_entries >= 0).all() for rows in self.rows), "a count is negative")
@@ -77,8 +85,8 @@ class BPR(FactorModel):
     """Rank each user's seen items above the unseen ones (Rendle et al. 2009).
 
     Stochastic gradient descent maximises the sum of ``ln sigmoid(score of a seen item - score of an
-    unseen one)``, less an L2 penalty. Only whether a count is positive matters, not its size. The
-    model takes neither entry weights nor side features.
+    unseen one)``, less an L2 penalty. Only whether a count is positive matters, not its size. An
+    entry is drawn as often as its weight says. The model takes no side features.
 
     Parameters
     ----------
@@ -91,6 +99,8 @@ class BPR(FactorModel):
         The penalty on the factors and item biases that each step touches.
     max_iter : int, default=200
         The number of epochs. An epoch takes one step for each interaction.
+    user_shrinkage : float or "auto", default="auto"
+        As in `ImplicitALS`, but always chosen by a trial if "auto".
     n_threads : int, default=None
         None uses every core that OpenMP allows. The result does not depend on it.
     random_state : int or RandomState, default=None
@@ -107,7 +117,7 @@ class BPR(FactorModel):
         The mean of minus ``ln sigmoid`` over each epoch's samples, without the penalty.
     n_iter_, n_features_in_, n_entries_ : int
         The numbers of epochs, items and interactions.
-    learning_rate_, reg_ : float
+    learning_rate_, reg_, user_shrinkage_ : float
         The values used.
 
     Examples
@@ -122,13 +132,13 @@ class BPR(FactorModel):
     """
 
     predictor_class = BPRPredictor
-    takes_weights = False
 
     n_components: int = 128
     _: KW_ONLY
     learning_rate: float | str = "auto"
     reg: float = 0.01
     max_iter: int = 200
+    user_shrinkage: float | str = "auto"
     random_state: Any = None
 
     def check_parameters(self) -> None:
@@ -136,6 +146,14 @@ class BPR(FactorModel):
         check_number("learning_rate", self.learning_rate, 0, above=True, auto=True)
         check_number("reg", self.reg, 0)
         check_number("max_iter", self.max_iter, 1, whole=True)
+        check_number("user_shrinkage", self.user_shrinkage, 0, auto=True)
+
+    @property
+    def feedback(self) -> Counts:
+        return Counts(heeds_size=False)
+
+    def resolve(self, data: Dataset) -> Settings:
+        return with_shrinkage(self, data, super().resolve(data), max_iter=-(-self.max_iter // 4))
 
     def learn(self, data: Dataset, settings: Settings, start: None = None) -> BPRPredictor:
         entries, reg = data.entries, float(settings.reg)
@@ -154,7 +172,11 @@ class BPR(FactorModel):
         size = len(entries.values)
         attributes: dict[str, Any] = {"reg_": reg, "learning_rate_": rate, "n_entries_": size}
         attributes |= {"loss_curve_": losses, "n_iter_": len(losses)}
-        return BPRPredictor(rows=(users, items), reg=reg, n_entries=size, attributes=attributes)
+        mean = data.mean_weight()
+        predictor = BPRPredictor(
+            rows=(users, items), reg=reg, n_entries=size, mean_weight=mean, attributes=attributes
+        )
+        return predictor.with_shrinkage(data, settings.user_shrinkage)
 
 
 def _descend(
@@ -168,16 +190,41 @@ def _descend(
         dense.fill_at_random(factors[:, :k], random, 0.3 / np.sqrt(k))
     bias, triples = np.zeros(len(items), dtype), np.empty((len(entries.values), 3), np.int32)
     losses = []
-    for epoch in range(settings.max_iter):
-        rate = first_rate * (1 - epoch / settings.max_iter)
-        rounds = bpr.draw_epoch(
-            entries.indptr, entries.indices, len(items), random, triples, n_threads
-        )
-        loss = bpr.descend(triples, rounds, users, items, bias, rate, settings.reg, n_threads)
-        if not loss < _DIVERGED or rate * settings.reg >= 1:
+    for epoch, passes in zip(range(settings.max_iter), _epochs(entries, random), strict=False):
+        rate, loss = first_rate * (1 - epoch / settings.max_iter), []
+        for part in passes:
+            drawn = triples[: len(part.indices)]
+            rounds = bpr.draw_epoch(part.indptr, part.indices, len(items), random, drawn, n_threads)
+            loss.append(
+                bpr.descend(drawn, rounds, users, items, bias, rate, settings.reg, n_threads)
+            )
+        losses.append(np.mean(loss))
+        if not losses[-1] < _DIVERGED or rate * settings.reg >= 1:
             return None
-        losses.append(loss)
     return np.ascontiguousarray(items[:, :k]), bias, np.array(losses)
+
+
+def _epochs(entries: Entries, random: np.random.Generator) -> Iterator[Iterable[Entries]]:
+    """Each epoch's passes. With weights, a pass takes each entry with a chance in proportion."""
+    while entries.weights is None:
+        yield [entries]
+    ends = np.cumsum(entries.weights / entries.weights.max(), dtype=float)
+    n_passes = min(round(len(ends) / ends[-1]), _MOST_PASSES)
+    while True:
+        starts = random.random(n_passes)
+        yield (entries.at(np.unique(ends.searchsorted(np.arange(s, ends[-1])))) for s in starts)
+
+
+def _draws(entries: Entries) -> np.ndarray:
+    """As many entries as each row has, each repeated in proportion to its weight."""
+    places = np.arange(len(entries.indices))
+    if entries.weights is None:
+        return places
+    rows, weights = entries.row_numbers(), entries.weights + np.float64(1e-100)
+    shares = (
+        weights * (entries.counts / np.maximum(sum_rows(entries.indptr, weights, 1), 1e-100))[rows]
+    )
+    return shares.cumsum().searchsorted(places + 0.5)
 
 
 def _solve_users(entries: Entries, items: BPRRows, reg: float, n_threads: int) -> BPRRows:
@@ -188,5 +235,6 @@ def _solve_users(entries: Entries, items: BPRRows, reg: float, n_threads: int) -
 
 
 def _solve(entries: Entries, problem: tuple[Any, Any, Any], reg: float, n_threads: int) -> BPRRows:
-    solved = bpr.fold_in(entries.indptr, entries.indices, *problem, _FOLD_IN_RATE, reg, n_threads)
+    cells, draws = (entries.indptr, entries.indices), entries.indices[_draws(entries)]
+    solved = bpr.fold_in(*cells, *problem, _FOLD_IN_RATE, reg, n_threads, draws)
     return BPRRows(*solved, entries.counts.astype(entries.values.dtype))

@@ -111,13 +111,14 @@ class ExplicitALS(BaseALS):
         settings, learned = super().resolve(data), self.reg == "auto"
         if learned:
             settings = settings.replace(reg=1, reg_scaling="none")
-        return settings.replace(
+        settings = settings.replace(
             learn_penalty=learned,
             global_bias=global_bias,
             rating_range=np.array([lowest.min(), highest.max()]),
             rating_deviation=float(np.sqrt(squares.sum() / weight.sum())) or 1.0,
             weight_scale=float(weight.sum() / n.sum()) if learned else 1.0,
         )
+        return self._with_trials(data, settings)
 
     def _weighing(self, settings: Settings) -> RatingWeights:
         return RatingWeights(settings.weight_scale)

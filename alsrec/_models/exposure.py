@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from alsrec._core import Dataset, FactorModel, FactorPredictor, Query, Rows, Settings, saved
+from alsrec._core.trials import with_shrinkage
 from alsrec._data.entries import ITEMS, USERS, Entries
+from alsrec._data.feedback import Counts
 from alsrec._data.parameters import check_number, check_option
 from alsrec._kernels.threads import serial_blas
 from alsrec._models.exposure_em import LEAST_CHANCE, ExposureObjective, HalfStep
@@ -37,7 +39,7 @@ class ExposurePredictor(FactorPredictor):
         return ExposureRows.of(*step.settle(query.history), self.by_click)
 
     @serial_blas
-    def contributions(self, history: Entries, item: int, n_threads: int) -> np.ndarray:
+    def split_score(self, history: Entries, item: int, n_threads: int) -> np.ndarray:
         """The M-step gives ``A x = the sum of the seen items' factors``, so x is a sum too."""
         step = self._half_step(USERS, n_threads)
         return step.contributions(history, self.rows[ITEMS].factors[item])
@@ -57,7 +59,8 @@ class ExposureALS(FactorModel):
     drawn from a normal distribution about the relevance ``x.y``. EM infers which empty cells were
     met, and only those count against an item. Every step visits every cell, so time grows with
     users x items x `n_components`, although memory does not. Only whether a count is positive
-    matters, not its size. The model takes neither entry weights nor side features.
+    matters, not its size. An entry's weight, over the mean one, multiplies its precision. The model
+    takes no side features.
 
     Parameters
     ----------
@@ -81,6 +84,8 @@ class ExposureALS(FactorModel):
         The most sweeps. A sweep updates all users, and then all items and their exposure.
     tol : float, default=1e-3
         Stop when a sweep lowers the loss by less than this for each interaction.
+    user_shrinkage : float or "auto", default="auto"
+        As in `ImplicitALS`.
     n_threads : int, default=None
         None uses every core that OpenMP allows. The result does not depend on it.
     random_state : int or RandomState, default=None
@@ -97,7 +102,7 @@ class ExposureALS(FactorModel):
         Minus the log posterior, up to a constant, after each sweep's update of the users.
     n_iter_, n_features_in_ : int
         The numbers of sweeps and of items.
-    reg_, precision_, prior_exposure_, prior_strength_, rank_by_ : float or str
+    reg_, precision_, prior_exposure_, prior_strength_, rank_by_, user_shrinkage_ : float or str
         The values used.
 
     Examples
@@ -111,7 +116,6 @@ class ExposureALS(FactorModel):
     """
 
     predictor_class = ExposurePredictor
-    takes_weights = False
 
     n_components: int = 64
     _: KW_ONLY
@@ -122,6 +126,7 @@ class ExposureALS(FactorModel):
     rank_by: str = "relevance"
     max_iter: int = 20
     tol: float = 1e-3
+    user_shrinkage: float | str = "auto"
     random_state: Any = None
 
     @property
@@ -138,18 +143,28 @@ class ExposureALS(FactorModel):
         check_option("rank_by", self.rank_by, "relevance", "click")
         check_number("max_iter", self.max_iter, 1, whole=True)
         check_number("tol", self.tol, 0)
+        check_number("user_shrinkage", self.user_shrinkage, 0, auto=True)
+
+    @property
+    def feedback(self) -> Counts:
+        return Counts(heeds_size=False)
 
     def resolve(self, data: Dataset) -> Settings:
         # About the largest singular value of as many random clicks. The penalty shrinks each one.
         noise = np.sqrt(len(data.entries.values) / np.array(data.shape)).sum()
         strength = data.shape[USERS] if self.prior_strength == "auto" else self.prior_strength
         reg = 0.3 * self.precision * noise if self.reg == "auto" else self.reg
-        return super().resolve(data).replace(reg=reg, prior_strength=strength)
+        settings = super().resolve(data).replace(reg=reg, prior_strength=strength)
+        if self.reg != "auto" and self.user_shrinkage == "auto":
+            return settings.replace(user_shrinkage=0)
+        quick = {"n_components": min(self.n_components, 32), "max_iter": min(self.max_iter, 4)}
+        return with_shrinkage(self, data, settings, **quick)
 
     @serial_blas  # The tiles have the threads.
     def learn(self, data: Dataset, settings: Settings, start: None = None) -> ExposurePredictor:
         names = "reg", "precision", "prior_exposure", "prior_strength"
-        objective = ExposureObjective(*(float(getattr(settings, name)) for name in names))
+        numbers = {name: float(getattr(settings, name)) for name in names}
+        objective = ExposureObjective(**numbers, mean_weight=data.mean_weight())
         entries, k, n_threads = data.entries, settings.n_components, settings.n_threads
         by_item, users = entries.transpose(n_threads), np.zeros((data.shape[USERS], k), data.dtype)
         random = np.random.default_rng(settings.seed)
@@ -176,4 +191,4 @@ class ExposureALS(FactorModel):
             objective=objective,
             by_click=by_click,
             attributes=settings.as_attributes(*names, "rank_by") | curve,
-        )
+        ).with_shrinkage(data, settings.user_shrinkage)

@@ -9,6 +9,9 @@ That is at most q_i, its value at s = 0. The M-step's term p s^2 is at most q_i 
 constant, with t = (1 - p / q_i) * (the present s), and equal at the present s. Minimising that
 bound has the same fixed points as the M-step, and is the row problem of weighted implicit ALS. It
 costs O(k) for each cell, where the M-step costs O(k^2).
+
+An interaction's weight w multiplies its precision. Where w < q_i, the rest of the cell counts as an
+empty one that was met.
 """
 
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +25,7 @@ from alsrec._core import saved
 from alsrec._data.entries import ITEMS, Entries
 from alsrec._kernels import dense
 from alsrec._kernels.rows import RowProblem, Solver, Terms, solve_rows
+from alsrec._kernels.threads import serial_blas
 
 _ROWS, _COLUMNS = 128, 1024  # A tile of cells, which stays in a core's cache.
 LEAST_CHANCE = 1e-6  # No exposure comes closer to 0 or 1.
@@ -36,6 +40,12 @@ class ExposureObjective:
     precision: float = saved("precision")
     prior_exposure: float = saved("prior_exposure")
     prior_strength: float = saved("prior_strength")
+    #: Of the fit's entries.
+    mean_weight: float = saved("mean_weight", default=1.0)
+
+    def weights(self, entries: Entries) -> np.ndarray | None:
+        """What multiplies the precision of each interaction."""
+        return None if entries.weights is None else entries.weights / self.mean_weight
 
     def exposure(self, by_item: Entries, met: np.ndarray | float) -> np.ndarray:
         """The posterior mode, if each item was met by its users and by `met` others."""
@@ -48,10 +58,13 @@ class ExposureObjective:
     ) -> float:
         """The loss if no empty cell could have been met."""
         rows, columns, misfit = entries.row_numbers(), entries.indices, 0.0
+        weights = self.weights(entries)
         for start in range(0, len(rows), 4096):
             part = slice(start, start + 4096)
             scores = np.vecdot(users[rows[part]], items[columns[part]])
-            misfit += np.square(1 - scores).sum(dtype=float)
+            misfit += (np.square(1 - scores) * (1 if weights is None else weights[part])).sum(
+                dtype=float
+            )
         squares = np.square(users).sum(dtype=float) + np.square(items).sum(dtype=float)
         met = np.bincount(columns, minlength=len(items)) + self.prior_strength * self.prior_exposure
         missed, chance = len(users) + self.prior_strength - met, exposure.astype(float)
@@ -103,6 +116,7 @@ class HalfStep:
         n_rows, odds = len(factors), self._odds(exposure)
         sums = Expectation(np.zeros_like(factors), np.zeros(n_rows), np.zeros(n_rows))
 
+        @serial_blas  # Some builds of BLAS have a limit for each thread.
         def add(start: int) -> None:
             rows = slice(start, start + _ROWS)
             part = entries.rows(rows)
@@ -165,7 +179,13 @@ class HalfStep:
             fixed_weight=_chance(self._fixed_odds),
             eigenvalues=self._squares.astype(dtype),
         )
-        terms = Terms(entries.indptr, entries.indices, entries.n_columns, None, None)
+        terms = Terms(
+            entries.indptr,
+            entries.indices,
+            entries.n_columns,
+            self._objective.weights(entries),
+            None,
+        )
         factors = dense.aligned(n_rows, k, dtype)
         solve_rows(terms, problem, Solver(), factors, None, None, self._n_threads)
         return factors[:, :k]
@@ -194,9 +214,10 @@ class HalfStep:
         fixed = self._fixed[:, : self._k].astype(float)
         scores = fixed @ (self.settle(entries)[0][0] @ self.axes)
         met = _chance(self._fixed_odds * np.exp(-self._precision / 2 * scores**2))
-        met[entries.indices] = 1
+        weights: Any = 1 if entries.weights is None else self._objective.weights(entries)
+        met[entries.indices] = np.maximum(weights, _chance(self._fixed_odds[entries.indices]))
         system = (fixed.T * met) @ fixed + self._reg / self._precision * np.eye(self._k)
-        return fixed[entries.indices] @ np.linalg.solve(system, item @ self.axes)
+        return weights * (fixed[entries.indices] @ np.linalg.solve(system, item @ self.axes))
 
 
 def _chance(odds: Any) -> Any:

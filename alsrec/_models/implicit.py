@@ -8,12 +8,13 @@ import numpy as np
 from alsrec._als.als_predictor import ALSPredictor
 from alsrec._als.alternation import Penalty
 from alsrec._als.docstrings import with_shared_docs
-from alsrec._als.estimator import BaseALS
+from alsrec._als.estimator import QUIET_TRIAL, BaseALS
 from alsrec._als.fixed_penalty import FixedPenalty
 from alsrec._als.objective import Objective
 from alsrec._als.side import Sides
 from alsrec._als.weighing import Confidence
 from alsrec._core import Dataset, Settings, saved
+from alsrec._core.trials import with_shrinkage
 from alsrec._data.feedback import Counts
 from alsrec._data.parameters import check_number, check_option
 from alsrec._models.implicit_defaults import MatrixSummary, default_alpha, default_reg
@@ -57,12 +58,16 @@ class ImplicitALS(BaseALS):
         2016), so that passing over a popular item says more than passing over an obscure one.
     allow_negative : bool, default=False
         Whether a negative value is a dislike, with ``p = 0`` and its confidence from ``|r|``.
+    user_shrinkage : float or "auto", default="auto"
+        The evidence, in items that others have too, at which a user's factors are half their own
+        and half the typical user's. So lists move from popular to personal as a history grows.
+        "auto" is chosen by a quick trial fit while `reg` is "auto", and is otherwise 0.
     {common}
 
     Attributes
     ----------
     {attributes}
-    reg_, reg_scaling_, alpha_, epsilon_ : float or str
+    reg_, reg_scaling_, alpha_, epsilon_, user_shrinkage_ : float or str
         The values used, with each "auto" resolved. To reuse `reg_`, pass `reg_scaling_` with it.
 
     Examples
@@ -87,6 +92,7 @@ class ImplicitALS(BaseALS):
     unobserved_weight: float = 1.0
     popularity_exponent: float = 0.0
     allow_negative: bool = False
+    user_shrinkage: float | str = "auto"
     max_iter: int = 30
     tol: float = 2e-3
 
@@ -103,6 +109,7 @@ class ImplicitALS(BaseALS):
         check_number("unobserved_weight", self.unobserved_weight, 0, 1, above=True)
         check_number("popularity_exponent", self.popularity_exponent, 0)
         check_option("allow_negative", self.allow_negative, False, True)
+        check_number("user_shrinkage", self.user_shrinkage, 0, auto=True)
 
     def resolve(self, data: Dataset) -> Settings:
         epsilon, reg_scaling, alpha, reg = self.epsilon, self.reg_scaling, self.alpha, self.reg
@@ -118,7 +125,14 @@ class ImplicitALS(BaseALS):
                 alpha = default_alpha(summary, objective)
             if reg == "auto":
                 reg = default_reg(summary, objective, float(alpha))
-        return settings.replace(alpha=float(alpha), reg=float(reg))
+        settings = self._with_trials(data, settings.replace(alpha=float(alpha), reg=float(reg)))
+        if self.reg != "auto" and self.user_shrinkage == "auto":
+            return settings.replace(user_shrinkage=0)
+        quick = {"n_components": min(self.n_components, 32), "max_iter": min(self.max_iter, 3)}
+        return with_shrinkage(self, data, settings, **quick | QUIET_TRIAL)
+
+    def learn(self, data: Dataset, settings: Settings, start: Any = None) -> ALSPredictor:
+        return super().learn(data, settings, start).with_shrinkage(data, settings.user_shrinkage)
 
     def _weighing(self, settings: Settings) -> Confidence:
         return Confidence(settings.confidence, settings.alpha, settings.epsilon)

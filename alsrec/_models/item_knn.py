@@ -1,6 +1,6 @@
 """Item-item nearest neighbours."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, astuple, dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -23,11 +23,13 @@ class CountScaling:
     similarity: str = saved("similarity")
     median_count: float = saved("median_count")
     mean_length: float = saved("mean_length")
+    mean_weight: float = saved("mean_weight")
 
     def strengths(self, entries: Entries) -> Entries:
-        """Each count on a logarithmic scale on which the median is 1, times its weight."""
+        """Each count on a logarithmic scale on which the median is 1, times its relative weight."""
         values = np.log1p(entries.values * ((np.e - 1) / self.median_count))
-        values = values if entries.weights is None else values * entries.weights
+        if entries.weights is not None:
+            values *= entries.weights / self.mean_weight
         return replace(entries, values=values, weights=None)
 
     def vectors(self, by_user: Entries) -> Entries:
@@ -65,10 +67,8 @@ class KNNPredictor(PopularPredictor):
         links = self.similarities[history.indices] * (self.neighbours[history.indices] == item)
         return self.scaling.strengths(history).values * links.sum(axis=1)
 
-    def neighbour_search(self, side: int, rows: np.ndarray, n_threads: int) -> Search:
-        index, (vectors, offsets, history, links), _ = super().neighbour_search(
-            side, rows, n_threads
-        )
+    def neighbour_search(self, items: np.ndarray, n_threads: int) -> Search:
+        index, (vectors, offsets, history, links), _ = super().neighbour_search(items, n_threads)
         assert history is not None
         ones = replace(history, values=np.ones_like(offsets))
         return Search(index, Profiles(0 * vectors, offsets, ones, links), least=0)
@@ -120,7 +120,7 @@ class KNNPredictor(PopularPredictor):
 
     def check(self) -> None:
         require(self.neighbours.view(np.uint32).max() < self.n_items, "a neighbour is no item")
-        require(min(self.scaling.median_count, self.scaling.mean_length) > 0, "a scale is wrong")
+        require(min(astuple(self.scaling)[1:]) > 0, "a scale is not positive")
 
 
 @np.errstate(over="ignore")
@@ -185,9 +185,16 @@ class ItemKNN(BaseModel):
             n_items * n * 12, f"Keeping n_neighbors={n:,} for {n_items:,} items", "Lower it."
         )
         mean_length = len(data.entries.values) / int(np.count_nonzero(data.counts(USERS)))
-        scaling = CountScaling(settings.similarity, data.median(), mean_length)
+        scaling = CountScaling(settings.similarity, data.median(), mean_length, data.mean_weight())
         by_user = scaling.vectors(data.entries)
         by_item = by_user.transpose(n_threads)
         norms = _norms(by_item)
         found = nearest_items(by_item, by_user, np.arange(n_items), norms, shrinkage, n, n_threads)
-        return KNNPredictor(count_users(data), *found, norms, scaling, shrinkage, 1 / n_users)
+        return KNNPredictor(
+            count_users(data),
+            *found,
+            norms,
+            scaling,
+            shrinkage,
+            1 / (n_users * scaling.mean_weight),
+        )

@@ -70,7 +70,7 @@ class SVDPredictor(FactorPredictor):
         solved = residuals @ factors @ np.linalg.pinv(self.grams[1 - side], hermitian=True)
         return SVDRows.of(solved + np.outer(own, self.of_ones[side]) + self.of_fills[side], means)
 
-    def contributions(self, history: Entries, item: int, n_threads: int) -> np.ndarray:
+    def split_score(self, history: Entries, item: int, n_threads: int) -> np.ndarray:
         factors = self.rows[ITEMS].factors
         direction = np.linalg.pinv(self.grams[ITEMS], hermitian=True) @ factors[item]
         return self._split(USERS, history)[2].data * (factors[history.indices] @ direction)

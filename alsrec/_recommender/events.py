@@ -6,6 +6,7 @@ import numpy as np
 
 from alsrec._data.feedback import Cells, Feedback
 from alsrec._data.ids import Ids
+from alsrec._data.strays import refuse_stray_weight
 from alsrec._data.tables import read_numbers
 
 #: A smaller weight is raised to this, so that float32 does not round its event away.
@@ -22,21 +23,35 @@ class Events(NamedTuple):
         """The events, given the row and column of each."""
         return Cells(rows, columns, self.values, self.weights)
 
+    def weight_scale(self) -> tuple[float, bool]:
+        """The largest weight, and whether all are whole numbers."""
+        weights = np.ones(1) if self.weights is None else self.weights
+        return float(weights.max(initial=0)), not (weights % 1).any()
+
 
 @np.errstate(over="ignore")  # Merging reports that.
 def read_events(
-    users: Ids, items: Ids, y: Any, sample_weight: Any, feedback: Feedback, dtype: np.dtype
+    ids: tuple[Ids, Ids],
+    y: Any,
+    sample_weight: Any,
+    feedback: Feedback,
+    dtype: np.dtype,
+    earlier: np.ndarray | None = None,
 ) -> Events:
-    """Check the values and weights, and drop the rows that add nothing."""
-    values = feedback.read_values(y, len(users.codes)).astype(dtype, copy=False)
-    kept, weights = feedback.is_event(values), read_weights(sample_weight, len(values))
+    """Check the values beside a sample of `earlier` ones, and drop the rows that do not count."""
+    (users, items), n_rows = ids, len(ids[0].codes)
+    values = feedback.read_values(y, n_rows).astype(dtype, copy=False)
+    kept, weights = ~np.isnan(values), read_weights(sample_weight, n_rows)
     if weights is not None:
+        refuse_stray_weight(weights, "sample_weight at row {}".format)
         kept, weights = kept & (weights > 0), np.maximum(weights, _LEAST_WEIGHT).astype(dtype)
-    if np.all(kept):
-        return Events(users, items, values, weights)
-    rows = np.flatnonzero(kept)
-    weights = None if weights is None else weights[rows]
-    return Events(users.take(rows), items.take(rows), values[rows], weights)
+    rows: Any = range(n_rows)
+    if not kept.all():
+        rows = np.flatnonzero(kept)
+        users, items, values = users.take(rows), items.take(rows), values[rows]
+        weights = None if weights is None else weights[rows]
+    feedback.check_values(values, lambda event: f"y at row {rows[event]}", earlier)
+    return Events(users, items, values, weights)
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:

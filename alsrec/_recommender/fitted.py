@@ -1,12 +1,14 @@
 """Everything that a fitted Recommender knows."""
 
-from dataclasses import dataclass, field
+import copy
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from alsrec._core import BaseModel, Query
 from alsrec._data.entries import ITEMS, USERS, Entries
+from alsrec._data.features import Features
 from alsrec._data.feedback import Feedback
 from alsrec._data.ids import IdIndex
 from alsrec._data.tables import Table
@@ -14,6 +16,7 @@ from alsrec._recommender.events import Events, read_events
 from alsrec._recommender.history import History
 from alsrec._recommender.layout import Layout
 from alsrec._recommender.locking import ReadWriteLock
+from alsrec._recommender.side_features import FeatureRows
 
 
 @dataclass(repr=False)
@@ -21,18 +24,35 @@ class Fitted:
     """A model with its ids and histories."""
 
     model: BaseModel
+    #: The model's own, on the scale of the fit's weights.
+    feedback: Feedback
     ids: tuple[IdIndex, IdIndex]
     layout: Layout
     #: None for a model that came without histories.
     by_user: History | None
     feature_names: tuple[list[str] | None, list[str] | None] = (None, None)
+    features: tuple[FeatureRows | None, FeatureRows | None] = (None, None)
+    #: The events, added or removed, up to the model's last fit and since then.
+    n_fitted: int = 0
+    n_changed: int = 0
     #: The same entries by item, which only updates need and so the first of them makes.
     by_item: History | None = None
     #: One lock serves a Recommender for life: whatever replaces this object takes it over.
     lock: ReadWriteLock = field(default_factory=ReadWriteLock)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"by_user": self.by_user and History(self.entries()), "by_item": None}
+        with self.lock.unchanging:  # Pickle reads the arrays later, so it needs copies.
+            by_user = self.by_user and History(self.entries())
+            return vars(replace(self, by_user=by_user, by_item=None).copy())
+
+    def copy(self) -> "Fitted":
+        """A twin that can be changed while this one serves. The caller holds `lock.unchanging`."""
+        model = copy.copy(self.model).set_predictor(copy.deepcopy(self.model.predictor_))
+        users, items = (IdIndex(index.ids.copy(), index.type) for index in self.ids)
+        by_user, by_item = (history and history.copy() for history in (self.by_user, self.by_item))
+        user_features, item_features = (part and part.copy() for part in self.features)
+        parts: dict[str, Any] = {"ids": (users, items), "features": (user_features, item_features)}
+        return replace(self, model=model, by_user=by_user, by_item=by_item, **parts)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -42,12 +62,13 @@ class Fitted:
     def dtype(self) -> np.dtype:
         return self.model.predictor_.dtype
 
-    @property
-    def feedback(self) -> Feedback:
-        return self.model.feedback
-
     def read_events(self, X: Any, y: Any, sample_weight: Any) -> Events:
-        return read_events(*self.layout.read(Table(X)), y, sample_weight, self.feedback, self.dtype)
+        ids, earlier = self.layout.read(Table(X)), self.by_user.sample() if self.by_user else None
+        return read_events(ids, y, sample_weight, self.feedback, self.dtype, earlier)
+
+    def feature_matrix(self, side: int) -> Features | None:
+        features = self.features[side]
+        return None if features is None else features.whole(self.shape[side])
 
     def history(self, purpose: str, alternative: str = "") -> History:
         """The users' histories, which the caller needs for `purpose`."""
@@ -64,4 +85,8 @@ class Fitted:
 
     def query(self, rows: np.ndarray, purpose: str, alternative: str = "") -> Query:
         """The users at `rows`, with -1 for an unknown one."""
-        return Query(lambda: self.history(purpose, alternative).rows(rows, self.shape[ITEMS]), rows)
+
+        def fetch() -> Entries:
+            return self.history(purpose, alternative).rows(rows, self.shape[ITEMS])
+
+        return Query(fetch, rows, feedback=self.feedback)

@@ -15,14 +15,17 @@ class History:
     """Entries that never change, under an overlay of replaced and added rows."""
 
     def __init__(self, entries: Entries) -> None:
-        self._entries, self._arrays = entries, entries.arrays()
+        self._entries, self._is_weighted = entries, entries.weights is not None
+        ones = np.broadcast_to(entries.values.dtype.type(1), entries.values.shape)
+        self._arrays = (*entries.arrays(), ones)[:3]
         self._overlay: dict[int, list[np.ndarray]] = {}
 
     def rows(self, rows: np.ndarray, n_columns: int) -> Entries:
         """A copy of `rows`. Row -1 is empty."""
         if len(rows) <= _FEW_ROWS:
             return self._gather(rows, n_columns)
-        original = replace(self._entries, n_columns=n_columns)
+        weights = self._arrays[2] if self._is_weighted else None
+        original = replace(self._entries, n_columns=n_columns, weights=weights)
         replaced = np.fromiter(map(self._overlay.__contains__, rows.tolist()), bool, len(rows))
         if not replaced.any():
             return original.take(rows)
@@ -36,9 +39,19 @@ class History:
 
     def replace_rows(self, rows: np.ndarray, entries: Entries, journal: Journal) -> None:
         # Copies, or one live row would keep its whole batch in memory.
-        arrays, spans = entries.arrays(), pairwise(entries.indptr.tolist())
+        arrays, spans = entries.weighted().arrays(), pairwise(entries.indptr.tolist())
         parts = ([array[start:stop].copy() for array in arrays] for start, stop in spans)
         journal.put(self._overlay, dict(zip(rows.tolist(), parts, strict=True)))
+        journal.set(self, "_is_weighted", self._is_weighted or entries.weights is not None)
+
+    def copy(self) -> "History":
+        twin = History(self._entries)
+        vars(twin).update(vars(self), _overlay=self._overlay.copy())
+        return twin
+
+    def sample(self) -> np.ndarray:
+        """Some thousand of the values that it began with."""
+        return self._entries.values[:: len(self._entries.values) // 1000 + 1]
 
     def _row(self, row: int) -> list[np.ndarray]:
         if row in self._overlay:
@@ -49,6 +62,6 @@ class History:
 
     def _gather(self, rows: np.ndarray, n_columns: int) -> Entries:
         pieces = list(zip(self._row(-1), *map(self._row, rows.tolist()), strict=True))
-        indices, values, *weights = map(np.concatenate, pieces)
+        indices, values, *weights = map(np.concatenate, pieces[: 2 + self._is_weighted])
         indptr = np.array([*map(len, pieces[0])], np.int64).cumsum()
         return Entries(indptr, indices, values, n_columns, *weights)

@@ -15,6 +15,18 @@ from alsrec._recommender.layout import Layout
 Named = tuple[np.ndarray, list[str] | None]
 
 
+class NamedPair(tuple):
+    """A pair (ids, matrix) that still knows the names of the columns of the table that it was."""
+
+    names: list[str] | None = None
+
+    @classmethod
+    def of(cls, ids: Any, matrix: Any, names: list[str] | None) -> "NamedPair":
+        pair = cls((ids, matrix))
+        pair.names = names
+        return pair
+
+
 class KeyedFeatures(NamedTuple):
     """Row i of `matrix` belongs to id i of `ids`, and no id is there twice."""
 
@@ -34,15 +46,16 @@ class KeyedFeatures(NamedTuple):
             what = f"The columns of {name} differ from those in fit"
             check_labels(np.array(self.names), np.array(expected), what)
 
-    def as_pair(self, kept: np.ndarray | slice = slice(None)) -> tuple[np.ndarray, Features]:
+    def as_pair(self, kept: np.ndarray | slice = slice(None)) -> NamedPair:
         """Some rows, in a form that `read_keyed` takes."""
-        return self.ids.type.restore(self.ids.distinct)[self.ids.codes[kept]], self.matrix[kept]
+        ids = self.ids.type.restore(self.ids.distinct)[self.ids.codes[kept]]
+        return NamedPair.of(ids, self.matrix[kept], self.names)
 
 
 def read_keyed(features: Any, name: str, layout: Layout, side: int) -> KeyedFeatures:
     """Read a pair (ids, matrix), or a table with an id column as in `layout`."""
     if isinstance(features, tuple) and len(features) == 2:
-        (ids, matrix), names = features, None
+        (ids, matrix), names = features, getattr(features, "names", None)
         if not sparse.issparse(matrix) and hasattr(matrix, "columns"):
             matrix, names = _numbers(Table(matrix, name), None)
     else:

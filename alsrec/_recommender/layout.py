@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from alsrec._data.id_columns import id_positions
 from alsrec._data.ids import Ids, id_column, read_id_column, read_ids
 from alsrec._data.parameters import check_number
 from alsrec._data.tables import Table, is_table
@@ -18,11 +19,15 @@ class Layout(NamedTuple):
 
     @classmethod
     def of(cls, table: Table, user: Any, item: Any) -> "Layout":
-        first, second = table.id_position(user, "user"), table.id_position(item, "item")
-        if first == second:
-            raise ValueError(f"user={user!r} and item={item!r} are the same column of X.")
-        labels = (table.labels[first], table.labels[second]) if table.labels else (0, 1)
-        return cls(table.kind, table.n_columns, (first, second), _names(*labels))
+        # Recommender's defaults are 0 and 1, so those may not have been chosen.
+        first, second = id_positions(
+            table, None if user == 0 else user, None if item == 1 else item
+        )
+        labels = table.labels or []
+        names = _names(labels[first], labels[second]) if labels else None
+        if names and any(labels.count(name) > 1 for name in names):
+            names = None
+        return cls(table.kind, table.n_columns, (first, second), names)
 
     @classmethod
     def expected(cls, kind: str, user: Any, item: Any) -> "Layout":

@@ -3,13 +3,15 @@
 import os
 import threading
 import weakref
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from typing import Any
+
+from alsrec._kernels._guards import HeldLocks, Reading, Writing
 
 
 class ReadWriteLock:
     """A lock that readers share. A waiting writer goes before later readers. Not re-entrant.
+
+    Ctrl-C ends a wait for it, and never leaves it held.
 
     Attributes
     ----------
@@ -19,56 +21,43 @@ class ReadWriteLock:
 
     def __init__(self) -> None:
         self.reset()
-        _locks.add(self)
+        _locks.add(weakref.ref(self, _locks.discard))
 
     def reset(self) -> None:
-        self.unchanging = threading.Lock()
-        self.door = threading.Lock()
-        self._left = threading.Condition(threading.Lock())
-        # A set, not a count: leaving is then right even if Ctrl-C came before entering.
-        self._readers: set[object] = set()
+        self.unchanging, self._readers = threading.Lock(), Reading()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), ()
 
-    @contextmanager
-    def reading(self) -> Iterator[None]:
-        reader = object()
-        try:
-            with self.door:
-                self._readers.add(reader)
-            yield
-        finally:
-            self._readers.discard(reader)
-            with self._left:
-                self._left.notify()
+    def reading(self) -> Reading:
+        return self._readers
 
-    @contextmanager
-    def writing(self) -> Iterator[None]:
+    def writing(self) -> Writing:
         """Wait for the readers to leave, and keep them out. The caller holds `unchanging`."""
-        with self.door:
-            with self._left:
-                self._left.wait_for(lambda: not self._readers)
-            yield
+        return Writing(self._readers)
 
 
-_locks: weakref.WeakSet[ReadWriteLock] = weakref.WeakSet()
-_forking = threading.local()
+# Unlike a WeakSet, this can be copied while another thread adds to it.
+_locks: set[weakref.ref[ReadWriteLock]] = set()
+_doors = HeldLocks()
+
+
+def _living_locks() -> list[ReadWriteLock]:
+    return [lock for reference in _locks.copy() if (lock := reference())]
 
 
 def _before_fork() -> None:
     """Let updates end, since a child has none of the threads that would finish them."""
-    _forking.held = ExitStack()
-    for lock in sorted(_locks, key=id):
-        _forking.held.enter_context(lock.door)
+    _doors.acquire(sorted((lock.reading().door for lock in _living_locks()), key=id))
 
 
 def _in_child() -> None:
-    for lock in _locks:
+    _doors.release()
+    for lock in _living_locks():
         lock.reset()
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_before_fork, after_in_parent=lambda: _forking.held.close(), after_in_child=_in_child
+        before=_before_fork, after_in_parent=_doors.release, after_in_child=_in_child
     )

@@ -14,6 +14,7 @@ from alsrec._recommender.events import read_weights
 from alsrec._recommender.fitted import Fitted
 
 _MOSTLY = 0.9  # The share of rows with unknown ids above which a split looks wrong.
+_EXPECTED_REPEATS = 20  # With so many to expect, finding none is no accident.
 
 
 def read_pairs(fitted: Fitted, X: Any, purpose: str) -> tuple[Query, np.ndarray, np.ndarray]:
@@ -25,17 +26,39 @@ def read_pairs(fitted: Fitted, X: Any, purpose: str) -> tuple[Query, np.ndarray,
     return fitted.query(rows, purpose), users.codes, columns[items.codes]
 
 
-def read_test(fitted: Fitted, X: Any, y: Any, sample_weight: Any) -> Validation:
+def read_test(
+    fitted: Fitted, X: Any, y: Any, sample_weight: Any, exclude_seen: bool = True
+) -> Validation:
     users, rows, columns = read_pairs(fitted, X, "be evaluated")
     values = fitted.feedback.read_values(y, len(rows))
     weights = read_weights(sample_weight, len(rows))
-    everyone = Query(lambda: fitted.entries("be evaluated"))
-    return Validation(fitted.feedback, users, everyone, Cells(rows, columns, values, weights))
+    everyone = Query(lambda: fitted.entries("be evaluated"), feedback=fitted.feedback)
+    held = Cells(rows, columns, values, weights)
+    held = held.take(~missing) if (missing := np.isnan(values)).any() else held
+    test = Validation(fitted.feedback, users, everyone, held)
+    if not (exclude_seen or fitted.feedback.is_predicted):
+        _refuse_lack_of_repeats(fitted, test)
+    return test
+
+
+def _refuse_lack_of_repeats(fitted: Fitted, test: Validation) -> None:
+    """Lists that may repeat items cannot be judged by a split that has kept repeats together."""
+    rows, columns, *_ = test.held
+    seen, n_pairs = test.users.seen, len(fitted.entries("be evaluated").values)
+    share = 1 - n_pairs / max(fitted.n_fitted + fitted.n_changed, 1)
+    has_history = (seen.counts[rows] > 0) & (columns < seen.n_columns)
+    rows, columns = rows[has_history], columns[has_history]
+    if share * len(rows) > _EXPECTED_REPEATS and (seen.find(rows, columns) < 0).all():
+        raise ValueError(
+            f"{share:.0%} of the training events repeat a pair, but no test event does, so this "
+            "test cannot judge lists with exclude_seen=False. Split with UserKFold(repeats=True), "
+            "or in time."
+        )
 
 
 def _positions(fitted: Fitted, side: int, ids: Ids) -> np.ndarray:
     """The position of each distinct id, with a warning if hardly any is known."""
-    positions = fitted.ids[side].find(ids.distinct, ids.name)
+    positions = fitted.ids[side].locate_distinct(ids)
     unknown = positions < 0
     few = np.clip(fitted.shape[side] / 20, 1, 100)  # Live traffic has that many, and a fold more.
     if unknown.sum() > few and (share := unknown[ids.codes].mean()) > _MOSTLY:

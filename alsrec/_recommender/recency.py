@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from alsrec._data.tables import read_times
+from alsrec._data.tables import elapsed, read_times, refuse_stray_times
+
+#: Even in float32, no event is too old to count.
+_LEAST_WEIGHT = float(np.finfo(np.float32).tiny)
 
 
 def recency_weights(times: Any, half_life: Any, *, now: Any = None) -> np.ndarray:
@@ -25,6 +28,13 @@ def recency_weights(times: Any, half_life: Any, *, now: Any = None) -> np.ndarra
     Returns
     -------
     ndarray of shape (n_events,)
+        Positive weights, however old the event.
+
+    Raises
+    ------
+    ValueError
+        If a few times, such as a mistyped year, lie so far after the rest that they would take
+        nearly all the weight. Where they are right, pass the latest of them as `now`.
 
     Examples
     --------
@@ -48,15 +58,21 @@ def recency_weights(times: Any, half_life: Any, *, now: Any = None) -> np.ndarra
     if (reference.dtype.kind == "M") != are_dates:
         raise TypeError(f"now must be of the same kind as times, {times.dtype}. Got {now!r}.")
 
-    if are_dates:
-        second = np.timedelta64(1, "s")
-        ages, span = (reference - times) / second, np.timedelta64(half_life, "us") / second
-    else:
-        ages, span = reference.astype(np.float64) - times, half_life
+    span = np.timedelta64(half_life, "us") / np.timedelta64(1, "s") if are_dates else half_life
     if not span > 0:
         raise ValueError(f"half_life must be positive. Got {half_life!r}.")
-    if ages.min() < -100 * span:
+    ages = -elapsed(times, reference) / span  # In half-lives.
+    if now is None or ages.min() < -5:
+        advice = " If they are right, pass the latest as now."
+        refuse_stray_times(times, "times", harmless=5 * span, advice=advice)
+    if ages.min() < -100:
         raise ValueError(
-            f"times go on for over 100 half-lives after now={now!r}. Check that they share a unit."
+            f"times go on for over 100 half-lives after now={now!r}, to {times.max()} at row "
+            f"{times.argmax()}. Check that row, and that they share a unit."
         )
-    return np.exp2(-ages / span)
+    if len(ages) >= 100 and ages.min() > max(100, 5 * np.ptp(ages)):  # Not just a few old events.
+        raise ValueError(
+            f"now={now!r} is over 100 half-lives after the last of times, {times.max()}, which "
+            "leaves no weight to any event. Check its year, and that they share a unit."
+        )
+    return np.maximum(np.exp2(-ages), _LEAST_WEIGHT)

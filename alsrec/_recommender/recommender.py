@@ -1,5 +1,6 @@
 """A model behind a table of raw ids."""
 
+import copy
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Self
 
@@ -42,6 +43,9 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
         Side features. A table has numeric columns beside an id column named as in X, or first if X
         has no names. The matrix of a pair may be sparse. Ids that have no events can be scored and
         recommended all the same, and ids that are left out have no features.
+    refit_after : float or None, default=0.25
+        Once updates have changed this share of the events, the next one fits the model afresh to
+        all histories, while other threads go on being served. None never does.
     dtype : {"float32", "float64"}, default="float32"
         The precision of the model.
     random_state : int or RandomState, default=None
@@ -78,6 +82,7 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
     item: str | int = 1
     user_features: Any = None
     item_features: Any = None
+    refit_after: float | None = 0.25
     dtype: Any = "float32"
     random_state: Any = None
     fitted_: Fitted = field(init=False)
@@ -93,21 +98,26 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
         X : table of shape (n_events, n_columns)
             A row for each rating, click or purchase.
         y : column of shape (n_events,), default=None
-            The ratings or counts. Without it, each row counts once.
+            The ratings or counts. Without it, each row counts once. A count of 0 teaches nothing,
+            but marks its item as seen.
         sample_weight : column of shape (n_events,), default=None
-            How many times each row counts. Rows with a weight or count of 0 are dropped.
+            How much each row counts. Rows with a weight of 0 are dropped. For counts, whole numbers
+            act as that many repeats, and other weights scale the confidence in full.
         """
         training, table = Training(self), Table(X)
         layout, feedback = Layout.of(table, self.user, self.item), training.model.feedback
-        events = read_events(*layout.read(table), y, sample_weight, feedback, training.dtype)
-        if not len(events.values):
+        events = read_events(layout.read(table), y, sample_weight, feedback, training.dtype)
+        if not (n_events := len(events.values)) or not (
+            feedback.is_predicted or events.values.any()
+        ):
             raise ValueError(
                 "There is nothing to learn from: X has 0 samples, or only zero weights or counts."
             )
         shape = training.index_ids(layout, events.users, events.items)
+        feedback = feedback.for_weights(*events.weight_scale())
         entries = feedback.merge(events.cells(events.users.codes, events.items.codes), shape)
         del events
-        training.finish(Dataset(entries, feedback, training.features), entries)
+        training.finish(Dataset(entries, feedback, training.features), entries, n_events)
         return self
 
     @classmethod
@@ -251,9 +261,15 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
             return serving.for_visitors(fitted, history, y, sample_weight, options)
 
     def similar_items(
-        self, items: Any, n: int = 10, *, allowed: Any = None, banned: Any = None
+        self,
+        items: Any,
+        n: int = 10,
+        *,
+        allowed: Any = None,
+        banned: Any = None,
+        metric: str = "model",
     ) -> Any:
-        """Find the nearest items to each of `items`. Factor models go by the factors' cosine.
+        """Find the items that go best with each of `items`.
 
         Parameters
         ----------
@@ -261,13 +277,16 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
             Known items. An item is not its own neighbour.
         n, allowed, banned
             As in `recommend`.
+        metric : {"model", "cosine"}, default="model"
+            "model" gives the list of a user whose taste is just this item, in which items with
+            little evidence stay low. "cosine" is the plain cosine of the factors.
 
         Returns
         -------
         table
             Columns ``item``, ``similar_item``, ``rank`` and ``score``.
         """
-        return self._similar(ITEMS, items, n, allowed, banned)
+        return self._similar(ITEMS, items, n, (allowed, banned), metric)
 
     def similar_users(
         self, users: Any, n: int = 10, *, allowed: Any = None, banned: Any = None
@@ -276,7 +295,7 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
 
         It is like `similar_items`, with the columns ``user`` and ``similar_user``.
         """
-        return self._similar(USERS, users, n, allowed, banned)
+        return self._similar(USERS, users, n, (allowed, banned), "cosine")
 
     def explain(self, user: Any, item: Any) -> Any:
         """Split the score of one pair into contributions that add up to it.
@@ -308,12 +327,25 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
         X : table of shape (n_events, n_columns)
             New events, laid out as in `fit`. Users and items may be new too.
         y, sample_weight : column of shape (n_events,), default=None
-            As in `fit`. A pair that is already in the history merges with it in the same way.
+            As in `fit`. A count adds to the pair's earlier one, and a rating replaces it.
         """
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y, sample_weight)
         with self._state().lock.unchanging:
-            updates.add_events(self.fitted_, self.fitted_.read_events(X, y, sample_weight))
+            events = self.fitted_.read_events(X, y, sample_weight)
+            self.fitted_ = updates.add_events(self.fitted_, events, self.refit_after)
+        return self
+
+    def remove_events(self, X: Any) -> Self:
+        """Forget all that some users did with some items, which can then be recommended again.
+
+        Parameters
+        ----------
+        X : table of shape (n_pairs, n_columns)
+            Pairs that are in the histories, laid out as in `fit`.
+        """
+        with self._state().lock.unchanging:
+            self.fitted_ = updates.remove_events(self.fitted_, X, self.refit_after)
         return self
 
     def add_users(self, features: Any) -> Self:
@@ -365,7 +397,7 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
         """
         with self._state().lock.unchanging:
             events = self.fitted_.read_events(X, y, sample_weight)
-            updates.set_history(self.fitted_, events)
+            self.fitted_ = updates.set_history(self.fitted_, events)
         return self
 
     @property
@@ -387,7 +419,7 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
         with (fitted := self._state()).lock.reading():
             if fitted.by_user is None:
                 raise AttributeError("This Recommender holds no histories. Call set_history.")
-            return fitted.entries().to_csr().copy()
+            return fitted.feedback.totals(fitted.entries()).to_csr().copy()
 
     @property
     def n_features_in_(self) -> int:
@@ -398,10 +430,10 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
             check_is_fitted(self)
         return self.fitted_
 
-    def _similar(self, side: int, values: Any, n: int, allowed: Any, banned: Any) -> Any:
+    def _similar(self, side: int, values: Any, n: int, choice: tuple[Any, Any], metric: str) -> Any:
         with (fitted := self._state()).lock.reading():
-            options = serving.ListOptions.read(fitted.ids[side], n, allowed, banned)
-            return serving.similar(fitted, side, values, options)
+            options = serving.ListOptions.read(fitted.ids[side], n, *choice)
+            return serving.similar(fitted, side, values, options, metric)
 
     def _add_features(self, side: int, features: Any) -> Self:
         with self._state().lock.unchanging:
@@ -421,6 +453,19 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
                 changes[parameter] = keyed.as_pair(kept) if kept.any() else None
             self.__dict__.update(changes)
         return self
+
+    def _without_features(self) -> Self:
+        """A twin to print, since side features may be personal data."""
+        twin = copy.copy(self)
+        for name in ("user_features", "item_features"):
+            setattr(twin, name, None if getattr(self, name) is None else ...)
+        return twin
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        return BaseEstimator.__repr__(self._without_features(), N_CHAR_MAX)
+
+    def _get_params_html(self, *arguments: Any, **options: Any) -> Any:
+        return super(Recommender, self._without_features())._get_params_html(*arguments, **options)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "fitted_" in vars(self)

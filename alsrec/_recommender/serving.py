@@ -4,13 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from alsrec._core import Query, Ranked
+from alsrec._core import Query
 from alsrec._data.entries import ITEMS, SIDE_NAMES, USERS
 from alsrec._data.filters import Filters, pair_lists
 from alsrec._data.ids import IdIndex, Ids, IdType, read_ids
 from alsrec._data.parameters import check_number, check_option
 from alsrec._data.tables import Table, is_table, make_table, series_kind
-from alsrec._kernels.ranking import Lists
+from alsrec._kernels.ranking import Found, Lists
 from alsrec._recommender.events import read_events
 from alsrec._recommender.fitted import Fitted
 
@@ -44,8 +44,8 @@ def recommend(
     purpose = "leave out seen items" if exclude_seen else "recommend"
     can_do_without = exclude_seen and not fitted.model.predictor_.needs_history
     alternative = ", or pass it here as exclude, with exclude_seen=False" * can_do_without
-    query = fitted.query(fitted.ids[USERS].find(asked.distinct, "users"), purpose, alternative)
-    found = fitted.model.ranker().top(query, n, exclude_seen, filters)
+    query = fitted.query(fitted.ids[USERS].locate_distinct(asked), purpose, alternative)
+    found = fitted.model.ranker().top_lists(query, n, exclude_seen, filters)
     return _ranked_table(kind, asked, SIDE_NAMES, fitted.ids[ITEMS], found)
 
 
@@ -56,29 +56,30 @@ def for_visitors(
     if of_many := is_table(history):
         table = Table(history, "history")
         visitors, items = fitted.layout.read(table)
+        visitors.refuse_lookalikes()
         kind = None if table.kind == "numpy" else table.kind
     else:
         items, kind = read_ids(history, "history"), series_kind(history)
         visitors = Ids(np.zeros_like(items.codes), np.zeros(1, np.int64), IdType(), "")
     # Visitors go by number, so that one whose rows are all dropped keeps a place.
     numbers = np.arange(len(visitors.distinct))
-    events = read_events(
-        visitors._replace(distinct=numbers), items, y, sample_weight, fitted.feedback, fitted.dtype
-    )
+    ids = visitors._replace(distinct=numbers), items
+    events = read_events(ids, y, sample_weight, fitted.feedback, fitted.dtype)
     cells = events.cells(events.users.distinct[events.users.codes], index.locate(events.items))
     entries = fitted.feedback.merge(cells.take(cells.columns >= 0), (len(numbers), len(index)))
-    query = Query(entries, features=fitted.model.predictor_.no_features(USERS, len(numbers)))
+    features = fitted.model.predictor_.no_features(USERS, len(numbers))
+    query = Query(entries, None, features, fitted.feedback)
     asked, names = visitors._replace(codes=numbers), ("user" if of_many else None, "item")
-    found = fitted.model.ranker().top(query, *options)
+    found = fitted.model.ranker().top_lists(query, *options)
     return _ranked_table(kind or fitted.layout.kind, asked, names, index, found)
 
 
-def similar(fitted: Fitted, side: int, values: Any, options: ListOptions) -> Any:
+def similar(fitted: Fitted, side: int, values: Any, options: ListOptions, metric: str) -> Any:
     name, index = SIDE_NAMES[side], fitted.ids[side]
     asked, kind = _read_asked(fitted, side, values)
     each_once = asked._replace(codes=np.arange(len(asked.distinct)))
     rows = index.require(each_once, f"Only known {name}s have neighbours.")
-    found = fitted.model.ranker().similar(side, rows, options.n, options.filters)
+    found = fitted.model.ranker().similar_lists(side, rows, options.n, options.filters, metric)
     return _ranked_table(kind, asked, (name, f"similar_{name}"), index, found)
 
 
@@ -111,7 +112,7 @@ def explain(fitted: Fitted, user: Any, item: Any) -> Any:
 def _known(index: IdIndex, values: Any, name: str) -> np.ndarray | None:
     if values is None:
         return None
-    positions = index.find(read_ids(values, name).distinct, name)
+    positions = index.locate_distinct(read_ids(values, name))
     return np.sort(positions[positions >= 0])
 
 
@@ -126,23 +127,22 @@ def _pairs(fitted: Fitted, asked: Ids, pairs: Any, name: str) -> Lists | None:
     if pairs is None:
         return None
     users, items = fitted.layout.read_pairs(pairs, name)
-    queries = IdIndex(asked.distinct, asked.type).locate(users)
+    fitted.ids[USERS].locate_distinct(users)  # Refuses lookalikes of known users.
+    queries = IdIndex(asked.distinct, asked.type).find_exactly(users.distinct, name)[users.codes]
     shape = len(asked.distinct), fitted.shape[ITEMS]
     return pair_lists(queries, fitted.ids[ITEMS].locate(items), shape)
 
 
 def _ranked_table(
-    kind: str, asked: Ids, names: tuple[str | None, str], index: IdIndex, ranked: Ranked
+    kind: str, asked: Ids, names: tuple[str | None, str], index: IdIndex, found: Found
 ) -> Any:
-    """A row for each result of each id `asked` about. `ranked` has each distinct id once."""
-    found, scores = ranked
-    rows, places = np.nonzero(found[asked.codes] >= 0)
-    lists = asked.codes[rows]
+    """A row for each result of each id `asked` about. `found` has each distinct id once."""
+    lists, ranks, places = found.listed(asked.codes)
     ids: dict[str, tuple[np.ndarray, IdType]] = {}
     if names[0]:
         ids[names[0]] = asked.type.restore(asked.distinct)[lists], asked.type
-    ids[names[1]] = index.raw(found[lists, places]), index.type
+    ids[names[1]] = index.raw(found.items[places]), index.type
     columns = {name: column for name, (column, _) in ids.items()}
     categorical = [name for name, (_, id_type) in ids.items() if id_type.categorical]
-    columns |= {"rank": places + 1, "score": scores[lists, places]}
+    columns |= {"rank": ranks + 1, "score": found.scores[places]}
     return make_table(kind, columns, categorical)

@@ -9,13 +9,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from alsrec._core import BaseModel, Dataset, Predictor
 from alsrec._data.entries import ITEMS, SIDE_NAMES, SIDES, USERS, Entries
-from alsrec._data.features import Features
+from alsrec._data.features import Features, read_features
 from alsrec._data.ids import IdIndex, Ids
-from alsrec._data.parameters import check_option
+from alsrec._data.parameters import check_number, check_option
 from alsrec._recommender.fitted import Fitted
 from alsrec._recommender.history import History
 from alsrec._recommender.keyed_features import read_keyed
 from alsrec._recommender.layout import Layout
+from alsrec._recommender.side_features import FeatureRows
 
 if TYPE_CHECKING:
     from alsrec._recommender.recommender import Recommender
@@ -37,6 +38,7 @@ class Training:
         self.model.check_parameters()
         self.dtype = np.dtype(recommender.dtype)
         check_option("dtype", self.dtype.name, "float32", "float64")
+        check_refit_after(recommender.refit_after)
 
     def index_ids(self, layout: Layout, users: Ids, items: Ids) -> tuple[int, int]:
         """Give each id its row, and each row its side features. Return the matrix's shape."""
@@ -47,13 +49,14 @@ class Training:
         self._feature_names = user[2], item[2]
         return len(self._ids[USERS]), len(self._ids[ITEMS])
 
-    def finish(self, data: Dataset, history: Entries | None) -> None:
+    def finish(self, data: Dataset, history: Entries | None, n_events: int) -> None:
         """Fit the model, and put it in the place of the recommender's last one."""
         previous = getattr(self._recommender, "fitted_", None)
         warm = previous is not None and getattr(self.model, "warm_start", False)
         model = self.model.set_predictor(self.model.train(data, self._start() if warm else None))
-        by_user = None if history is None else History(history)
-        fitted = Fitted(model, self._ids, self._layout, by_user, self._feature_names)
+        fitted = Fitted(model, data.feedback, self._ids, self._layout, None, self._feature_names)
+        fitted.by_user, fitted.n_fitted = None if history is None else History(history), n_events
+        fitted.features = FeatureRows.of(*data.features)
         fitted.lock = fitted.lock if previous is None else previous.lock
         with fitted.lock.unchanging:
             self._recommender.fitted_ = fitted
@@ -75,6 +78,11 @@ class Training:
             return predictor.select(users, items, n_threads)
 
 
+def check_refit_after(share: float | None) -> None:
+    if share is not None:
+        check_number("refit_after, if not None,", share, 0, above=True)
+
+
 def check_model(model: Any) -> None:
     if not isinstance(model, BaseModel):
         raise TypeError(f"Recommender needs an alsrec model, such as ImplicitALS(), not {model!r}.")
@@ -93,15 +101,18 @@ def with_ids(model: Any, user_ids: Any, item_ids: Any, layout: Layout) -> Fitted
             raise ValueError(f"{name}_ids has {len(index)} ids, but the model has {size} {name}s.")
     for labels in ("feature_names_in_", "item_labels_"):
         predictor.attributes.pop(labels, None)
-    if hasattr(model, "item_features"):
+    features = read_features(getattr(model, "item_features", None), "item_features", sizes[ITEMS])
+    if features is not None:
         model.item_features = None
-    return Fitted(model.set_predictor(predictor), ids, layout, None)
+    model.set_predictor(predictor)
+    return Fitted(model, model.feedback, ids, layout, None, features=FeatureRows.of(None, features))
 
 
 def _index(
     side: int, ids: Ids, features: Any, layout: Layout
 ) -> tuple[IdIndex, Features | None, list[str] | None]:
     """The ids of the events and then those that have only features, and the features of all."""
+    ids.refuse_lookalikes()
     index, name = IdIndex(ids.distinct, ids.type), f"{SIDE_NAMES[side]}_features"
     if features is None:
         return index, None, None

@@ -1,6 +1,7 @@
 """Changes to a fitted Recommender. The caller holds `lock.unchanging`.
 
-Each is all or nothing, and readers on other threads never see half of it.
+Each is all or nothing, and readers on other threads never see half of it. Those that return a
+`Fitted` may have made a new one, which is to replace the old.
 """
 
 import copy
@@ -10,36 +11,122 @@ from typing import Any
 
 import numpy as np
 
-from alsrec._core import Journal, Update
+from alsrec._core import Dataset, Journal, Update
 from alsrec._core.reading import check_width
 from alsrec._data.entries import ITEMS, SIDE_NAMES, SIDES, USERS, Entries
 from alsrec._data.ids import IdIndex, Ids
+from alsrec._data.tables import Table
 from alsrec._kernels.threads import serial_blas, thread_count
 from alsrec._recommender.events import Events
 from alsrec._recommender.fitted import Fitted
 from alsrec._recommender.history import History
 from alsrec._recommender.keyed_features import KeyedFeatures
+from alsrec._recommender.side_features import FeatureRows
+from alsrec._recommender.training import check_refit_after
+
+Touched = tuple[np.ndarray, np.ndarray]
 
 _NO_ROWS = np.empty(0, np.intp)
+# A change is made in place, with readers waiting, unless copying the model costs little beside it.
+_SMALL_CHANGE, _ROWS_PER_EVENT = 1000, 100
 
 
-def add_events(fitted: Fitted, events: Events) -> None:
+def add_events(fitted: Fitted, events: Events, refit_after: float | None) -> Fitted:
     """Merge the events with the histories, and solve their users and items again."""
 
-    def change(journal: Journal) -> None:
-        positions = [_add_ids(fitted.ids[side], events[:2][side], journal) for side in SIDES]
-        touched = []
-        for side, history in enumerate(_histories(fitted)):
-            rows, places = np.unique(positions[side], return_inverse=True)
-            shape = len(rows), fitted.shape[1 - side]
-            new = fitted.feedback.merge(events.cells(places, positions[1 - side]), shape)
-            merged = fitted.feedback.add(history.rows(rows, shape[1]), new)
-            history.replace_rows(rows, merged, journal)
-            touched.append(rows)
-        _update_predictor(fitted, (touched[USERS], touched[ITEMS]), journal)
+    def change(target: Fitted, journal: Journal) -> Touched:
+        users, items = (_add_ids(target.ids[side], events[:2][side], journal) for side in SIDES)
 
-    if len(events.values):
-        _in_place(fitted, change)
+        def add(old: Entries, rows: np.ndarray, columns: np.ndarray) -> Entries:
+            new = target.feedback.merge(events.cells(rows, columns), old.shape)
+            return target.feedback.add(old, new)
+
+        return _edit_histories(target, users, items, add, journal)
+
+    return _change(fitted, change, len(events.values), refit_after)
+
+
+def remove_events(fitted: Fitted, X: Any, refit_after: float | None) -> Fitted:
+    ids = fitted.layout.read(Table(X))
+    users, items = (fitted.ids[side].require(ids[side], "Nothing was removed.") for side in SIDES)
+    rows, places = np.unique(users, return_inverse=True)
+    absent = fitted.history("be updated").rows(rows, fitted.shape[ITEMS]).find(places, items) < 0
+    if absent.any():
+        raise ValueError(
+            f"X has {absent.sum()} pairs that are in no history (first at row {absent.argmax()}). "
+            "Nothing was removed."
+        )
+
+    def change(target: Fitted, journal: Journal) -> Touched:
+        return _edit_histories(target, users, items, Entries.without, journal)
+
+    return _change(fitted, change, len(users), refit_after)
+
+
+def _change(
+    fitted: Fitted,
+    change: Callable[[Fitted, Journal], Touched],
+    size: int,
+    refit_after: float | None,
+) -> Fitted:
+    """Make a change of `size` events to the histories, and have the model follow it."""
+    check_refit_after(refit_after)
+    is_due = refit_after is not None and fitted.n_changed + size > refit_after * fitted.n_fitted
+
+    def apply(journal: Journal) -> None:
+        touched = change(fitted, journal)
+        journal.set(fitted, "n_changed", fitted.n_changed + size)
+        if is_due:
+            fitted.n_fitted, fitted.n_changed = fitted.n_fitted + fitted.n_changed, 0
+        if not (is_due and _refit(fitted)):
+            _update_predictor(fitted, touched, journal)
+
+    if not size:
+        return fitted
+    if is_due or size > max(_SMALL_CHANGE, sum(fitted.shape) / _ROWS_PER_EVENT):
+        fitted = fitted.copy()  # Readers keep the original meanwhile.
+        apply(Journal())
+    else:
+        _in_place(fitted, apply)
+    return fitted
+
+
+def _edit_histories(
+    fitted: Fitted, users: np.ndarray, items: np.ndarray, edit: Any, journal: Journal
+) -> Touched:
+    """Replace the histories of these pairs by ``edit(their entries, each pair's row, column)``."""
+    touched = []
+    for side, history in enumerate(_histories(fitted)):
+        own, other = _pair(side, users, items)
+        rows, places = np.unique(own, return_inverse=True)
+        edited = edit(history.rows(rows, fitted.shape[1 - side]), places, other)
+        history.replace_rows(rows, edited, journal)
+        touched.append(rows)
+    return touched[USERS], touched[ITEMS]
+
+
+def _refit(fitted: Fitted) -> bool:
+    """Fit a private copy's model afresh to its histories. Return whether that could be done."""
+    (old, n_threads), entries = fitted.model.ranker(), fitted.entries()
+    features = fitted.feature_matrix(USERS), fitted.feature_matrix(ITEMS)
+    if any(old.n_features(side) and features[side] is None for side in SIDES):
+        return False  # It came from elsewhere, without them.
+    start = None
+    if getattr(fitted.model, "warm_start", False):
+        sizes = zip(fitted.shape, (old.n_users or 0, old.n_items), strict=True)
+        users, items = (np.r_[:known, np.full(size - known, -1)] for size, known in sizes)
+        start = old.select(users, items, n_threads)
+    try:
+        predictor = fitted.model.train(Dataset(entries, fitted.feedback, features), start)
+    except ValueError:  # As when all ratings so far are equal. The update itself may still be good.
+        return False
+    fitted.model.set_predictor(predictor)
+    fitted.by_user, fitted.by_item, fitted.features = (
+        History(entries),
+        None,
+        FeatureRows.of(*features),
+    )
+    return True
 
 
 def add_features(fitted: Fitted, side: int, features: KeyedFeatures) -> None:
@@ -51,17 +138,20 @@ def add_features(fitted: Fitted, side: int, features: KeyedFeatures) -> None:
         rows = _add_ids(fitted.ids[side], features.ids, journal)
         order = np.argsort(rows)
         touched = _pair(side, rows[order], _NO_ROWS)
+        if (kept := fitted.features[side]) is not None:
+            kept.add(features.matrix, rows, journal)
         _update_predictor(fitted, touched, journal, _pair(side, features.matrix[order], None))
 
     _in_place(fitted, change)
 
 
-def set_history(fitted: Fitted, events: Events) -> None:
+def set_history(fitted: Fitted, events: Events) -> Fitted:
     users = fitted.ids[USERS].require(events.users, "Add new users with partial_fit.")
     items = fitted.ids[ITEMS].require(events.items, "Add new items with partial_fit.")
-    entries = fitted.feedback.merge(events.cells(users, items), fitted.shape)
-    with fitted.lock.writing():
-        fitted.by_item, fitted.by_user = None, History(entries)
+    feedback = fitted.feedback.for_weights(*events.weight_scale())
+    entries = feedback.merge(events.cells(users, items), fitted.shape)
+    fitted = replace(fitted, feedback=feedback, n_fitted=len(events.values), n_changed=0)
+    return replace(fitted, by_user=History(entries), by_item=None).copy()
 
 
 def without(fitted: Fitted, side: int, removed: np.ndarray) -> Fitted:
@@ -78,6 +168,10 @@ def without(fitted: Fitted, side: int, removed: np.ndarray) -> Fitted:
     predictor = predictor.select(kept[USERS], kept[ITEMS], n_threads)
     model = copy.copy(fitted.model).set_predictor(predictor)
     smaller = replace(fitted, model=model, ids=(users, items), by_user=by_user, by_item=by_item)
+    matrices = [fitted.feature_matrix(s) for s in SIDES]
+    smaller.features = FeatureRows.of(
+        *(m if m is None else m[k] for m, k in zip(matrices, kept, strict=True))
+    )
     _update_predictor(smaller, _pair(side, _NO_ROWS, affected), Journal())
     return smaller
 
@@ -112,7 +206,8 @@ def _update_predictor(
     """Tell the predictor what has changed."""
 
     def history(side: int, rows: np.ndarray) -> Entries:
-        return _histories(fitted)[side].rows(rows, fitted.shape[1 - side])
+        entries = _histories(fitted)[side].rows(rows, fitted.shape[1 - side])
+        return fitted.feedback.informative(entries)
 
     predictor, n_threads = fitted.model.ranker()
     predictor.update(Update(touched, history, journal, n_threads, features))

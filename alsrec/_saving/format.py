@@ -9,15 +9,18 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from alsrec._core import BaseModel, require
+from alsrec._core.reading import check_width
 from alsrec._core.state import from_state, to_state
 from alsrec._data.entries import SIDE_NAMES, SIDES, Entries
+from alsrec._data.features import read_features
 from alsrec._data.ids import IdIndex, IdType
 from alsrec._data.tables import KINDS
 from alsrec._recommender.fitted import Fitted
 from alsrec._recommender.history import History
-from alsrec._recommender.keyed_features import read_keyed
+from alsrec._recommender.keyed_features import NamedPair, read_keyed
 from alsrec._recommender.layout import Layout
 from alsrec._recommender.recommender import Recommender
+from alsrec._recommender.side_features import FeatureRows
 from alsrec._saving import version_1
 from alsrec._saving.archive import damaged, read_archive, write_archive
 from alsrec._saving.values import decode, encode
@@ -122,6 +125,9 @@ def _recommender_state(recommender: Recommender) -> dict[str, Any]:
             "names": layout.names,
         },
         "history": entries and {"values": entries.to_csr(), "weights": entries.weights},
+        "weight_limit": fitted.feedback.weight_limit,
+        "n_fitted": fitted.n_fitted,
+        "n_changed": fitted.n_changed,
     }
     for side, name in enumerate(SIDE_NAMES):
         index = fitted.ids[side]
@@ -129,6 +135,7 @@ def _recommender_state(recommender: Recommender) -> dict[str, Any]:
             "ids": index.ids,
             "id_type": {"dtype": index.type.dtype, "categorical": index.type.categorical},
             "feature_names": fitted.feature_names[side],
+            "features": fitted.feature_matrix(side),
         }
         if parameters[key := f"{name}_features"] is not None:
             parameters[key] = read_keyed(parameters[key], key, layout, side).as_pair()
@@ -171,15 +178,28 @@ def _recommender(state: dict[str, Any]) -> Recommender:
     parameters, layout, history = state["parameters"], state["layout"], state["history"]
     users, items = state["users"], state["items"]
     require(layout["kind"] in KINDS, "the kind of table is unknown")
+    model, limit = _model(state["estimator"]), float(state["weight_limit"])
+    require(limit > 0, "the limit on weights is not positive")
     fitted = Fitted(
-        _model(state["estimator"]),
+        model,
+        replace(model.feedback, weight_limit=limit),
         (_id_index(users), _id_index(items)),
         Layout(layout["kind"], layout["n_columns"], layout["positions"], layout["names"]),
         None,
         (users["feature_names"], items["feature_names"]),
+        FeatureRows.of(users["features"], items["features"]),
+        int(state["n_fitted"]),
+        int(state["n_changed"]),
     )
     sizes = fitted.model.predictor_.n_users, fitted.model.predictor_.n_items
     require(all(sizes[s] in (None, fitted.shape[s]) for s in SIDES), "the number of ids is wrong")
+    for side, (name, saved) in enumerate(zip(SIDE_NAMES, (users, items), strict=True)):
+        if (
+            matrix := read_features(saved["features"], f"{name}_features", fitted.shape[side])
+        ) is not None:
+            check_width(model, side, matrix)
+        if (pair := parameters[f"{name}_features"]) is not None:
+            parameters[f"{name}_features"] = NamedPair.of(pair[0], pair[1], saved["feature_names"])
     if history is not None:
         fitted.by_user = History(_history(fitted, history["values"], history["weights"]))
     recommender = Recommender(**parameters | {"estimator": _unfitted(parameters["estimator"])})
@@ -205,6 +225,6 @@ def _history(fitted: Fitted, values: Any, weights: np.ndarray | None) -> Entries
     for array in entries.arrays()[1:]:
         fits = array.shape == (values.nnz,) and array.dtype == fitted.dtype
         require(fits and np.isfinite(array).all(), "the histories hold a wrong value")
-    has_weights = weights is not None and (weights > 0).all()
-    require(has_weights == fitted.feedback.is_predicted, "the histories' weights are wrong")
+    are_right = not fitted.feedback.is_predicted if weights is None else (weights > 0).all()
+    require(are_right, "the histories' weights are wrong")
     return entries

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from scipy.sparse import csr_array
 
 
@@ -16,7 +17,11 @@ def migrate(state: dict[str, Any]) -> dict[str, Any]:
             raise ValueError("a rating has no weight")
         means = csr_array((sums.data.real / sums.data.imag, sums.indices, sums.indptr), sums.shape)
         history = {"values": means, "weights": sums.data.imag.copy()}
-    return state | {"estimator": model, "history": history}
+    for side in ("users", "items"):
+        state[side]["features"] = None  # Those of `add_users` and `add_items` were not kept.
+    counts = {"n_fitted": 0 if sums is None else sums.nnz, "n_changed": 0}
+    limit = np.inf if "rating_range_" in model["predictor"]["attributes"] else 1.0
+    return state | counts | {"estimator": model, "history": history, "weight_limit": limit}
 
 
 def _model(state: dict[str, Any]) -> dict[str, Any]:
@@ -55,7 +60,15 @@ def _als(fitted: dict[str, Any], priors: list[dict[str, Any]]) -> dict[str, Any]
     else:
         weighing = {"unit": fitted["weight_scale_"]}
     for prior in priors:
-        features = None if prior["encoding"] is None else prior | {"typical_length": prior["reach"]}
-        prior |= {"least_count": prior["fewest"], "feature_map": features}
+        prior["least_count"] = prior["fewest"]
+        if prior["encoding"] is not None:
+            no_limits = np.full(prior["encoding"].shape[1], 1e300) * [[-1], [1]]
+            prior["feature_map"] = {
+                "encoding": np.vstack([prior["encoding"], no_limits]),
+                "coefficients": prior["coefficients"],
+                "typical_length": prior["reach"],
+                "trust": 0.0,  # It was not measured.
+                "guides_rows": True,
+            }
     iterative = fitted["solver_"] == "cg"
     return {"objective": objective, "weighing": weighing, "priors": priors, "iterative": iterative}

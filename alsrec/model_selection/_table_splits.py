@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_random_state
 
-from alsrec._data.ids import Ids, read_id_column
-from alsrec._data.parameters import check_number
-from alsrec._data.tables import Table, read_times
+from alsrec._data.id_columns import id_positions, user_position
+from alsrec._data.ids import Ids, read_ids
+from alsrec._data.parameters import check_number, check_option
+from alsrec._data.tables import Table, read_times, refuse_stray_times
 
 
 def deal(users: NDArray, n_splits: int, rng: RandomState) -> NDArray:
@@ -67,14 +68,18 @@ class UserKFold(_TableSplitter):
     """K-fold that deals each user's items evenly into the folds, at random.
 
     Every test user is also in the training set, so a user with one item is never tested. Rows that
-    repeat a user-item pair stay together, so no test pair has been trained on.
+    repeat a user-item pair stay together, so no test pair has been trained on, unless ``repeats``.
 
     Parameters
     ----------
     n_splits : int, default=5
         The number of folds, at least 2.
-    user, item : str or int, default=0, 1
-        The names or positions of the id columns.
+    user, item : str or int, default=None
+        The names or positions of the id columns, which must be the model's. By default they are
+        the first two, and a table in which other columns could be the ids is refused.
+    repeats : bool, default=False
+        Deal each user's rows and not their items, so that a test fold holds items that the user
+        also has in training, at their natural rate. Use it with ``exclude_seen=False``.
     random_state : int, RandomState instance or None, default=None
         Pass an int for the same folds each time, whatever the order of the rows.
 
@@ -90,21 +95,27 @@ class UserKFold(_TableSplitter):
         self,
         n_splits: int = 5,
         *,
-        user: Any = 0,
-        item: Any = 1,
+        user: Any = None,
+        item: Any = None,
+        repeats: bool = False,
         random_state: int | RandomState | None = None,
     ) -> None:
         check_number("n_splits", n_splits, 2, whole=True)
-        self.n_splits = n_splits
+        check_option("repeats", repeats, False, True)
+        self.n_splits, self.repeats = n_splits, repeats
         self.user, self.item, self.random_state = user, item, random_state
 
     def _test_masks(self, table: Table) -> Iterator[NDArray[np.bool_]]:
-        users = _read_ids(table, self.user, "user").codes.astype(np.int64)
-        items = _read_ids(table, self.item, "item")
-        n_items = len(items.distinct)
-        pairs, pair_of_row = np.unique(users * n_items + items.codes, return_inverse=True)
-        rng = check_random_state(self.random_state)
-        folds = deal(pairs // n_items, self.n_splits, rng)[pair_of_row]
+        positions = id_positions(table, self.user, self.item, for_splitter=True)
+        users, items = (_read_ids(table, position) for position in positions)
+        n_items, rng = len(items.distinct), check_random_state(self.random_state)
+        pairs = users.codes.astype(np.int64) * n_items + items.codes
+        if self.repeats:  # Sorted first, so that the order of the rows does not matter.
+            order, folds = np.argsort(pairs, kind="stable"), np.empty(len(pairs), np.intp)
+            folds[order] = deal(users.codes[order], self.n_splits, rng)
+        else:
+            pairs, pair_of_row = np.unique(pairs, return_inverse=True)
+            folds = deal(pairs // n_items, self.n_splits, rng)[pair_of_row]
         return (folds == fold for fold in range(self.n_splits))
 
 
@@ -121,8 +132,9 @@ class LeaveLastOut(_TableSplitter):
         How many rows to hold out for each user.
     time : str or int
         The name or position of a column of dates, times or numbers.
-    user : str or int, default=0
-        The name or position of the column of user ids.
+    user : str or int, default=None
+        The name or position of the column of user ids, which must be the model's. By default it is
+        the first, and a table in which another column could be the users is refused.
 
     Examples
     --------
@@ -132,14 +144,15 @@ class LeaveLastOut(_TableSplitter):
     (array([1, 2]), array([0]))
     """
 
-    def __init__(self, n: int = 1, *, time: Any, user: Any = 0) -> None:
+    def __init__(self, n: int = 1, *, time: Any, user: Any = None) -> None:
         check_number("n", n, 1, whole=True)
         self.n = n
         self.time, self.user = time, user
 
     def _test_masks(self, table: Table) -> Iterator[NDArray[np.bool_]]:
-        users = _read_ids(table, self.user, "user").codes
-        order = np.lexsort((read_times(table.column(self.time, "time"), "time"), users))
+        time = table.position(self.time, "time")
+        users = _read_ids(table, user_position(table, self.user, time)).codes
+        order = np.lexsort((read_times(table.column_at(time), "time"), users))
         lengths, owners = np.bincount(users), users[order]
         from_end = lengths.cumsum()[owners] - np.arange(order.size)
         held = np.empty(order.size, dtype=bool)
@@ -191,12 +204,17 @@ class TimeSplit(_TableSplitter):
                 raise ValueError(f"Every row has the time {times[0]}, so there is nowhere to cut.")
             later = 1 - counts.cumsum()[:-1] / times.size
             held = times > moments[np.abs(later - self.test_size).argmin()]
+        # A stray time misplaces only its own row, unless strays are all that one side has.
+        for side, early in ((held, False), (~held, True)):
+            if side.sum() <= max(3, times.size / 100):
+                refuse_stray_times(times, "time", early=early)
         yield held
 
 
-def _read_ids(table: Table, key: Any, role: str) -> Ids:
-    table.id_position(key, role)
-    return read_id_column(table, key, role)
+def _read_ids(table: Table, position: int) -> Ids:
+    ids = read_ids(table.column_at(position), table.describe(position))
+    ids.refuse_lookalikes()
+    return ids
 
 
 def check_share(test_size: float) -> float:

@@ -16,6 +16,7 @@ from scipy.sparse.csgraph import connected_components
 
 from alsrec._data.ids import read_id_column
 from alsrec._data.tables import Table, read_numbers
+from alsrec.propensity._ranker import choose_comparison
 
 MAX_POSITIONS = 1000  # The covariance is a dense positions x positions matrix.
 
@@ -89,7 +90,8 @@ def estimate_position_bias(
         Without ``planned_position``, compare impressions of the same ``"item"``, which is right
         if its position did not depend on the user's taste, or of the same user-item ``"pair"``,
         which needs pairs that were shown again. ``"auto"`` takes pairs if repeated pairs show that
-        positions depend on the user, and items otherwise.
+        positions depend on the user. It takes items if they show the opposite, or if the lists are
+        shuffled or follow one order for everyone. Otherwise it refuses.
 
     Returns
     -------
@@ -98,7 +100,8 @@ def estimate_position_bias(
     Raises
     ------
     ValueError
-        If the log cannot identify the bias of every position in it.
+        If the log cannot identify the bias of every position in it, or if ``"auto"`` cannot rule
+        out that a personalised ranker put the items where they were.
 
     Examples
     --------
@@ -113,17 +116,17 @@ def estimate_position_bias(
     table = Table(log, "log")
     clicks = _read_clicks(table, clicked)
     positions, places = _read_positions(table, position, "position")
-    users = read_id_column(table, user, "user").codes
+    users = _read_ids(table, user, "user")
     if planned_position is not None:
         if compare != "auto":
             raise ValueError(f"Give planned_position or compare={compare!r}, not both.")
         compare = "planned_position"
         groups = _read_positions(table, planned_position, compare)[1]
     else:
-        items = read_id_column(table, item, "item").codes.astype(np.int64)
+        items = _read_ids(table, item, "item")
         pairs = np.unique(items * (int(users.max()) + 1) + users, return_inverse=True)[1]
         if compare == "auto":
-            compare = "pair" if _depends_on_user(places, items, pairs) else "item"
+            compare = choose_comparison(users, items, pairs, places, clicks)
         groups = pairs if compare == "pair" else items
 
     shown, hit = _sum_by(groups, places, np.ones(clicks.size)), _sum_by(groups, places, clicks)
@@ -133,6 +136,12 @@ def estimate_position_bias(
     log_error = likelihood.log_error(examination, users, groups, places, clicks)
     interval = examination * np.exp(np.outer(stats.norm.ppf([0.025, 0.975]), log_error))
     return PositionBias(positions, examination, examination * log_error, interval, compare)
+
+
+def _read_ids(table: Table, key: Any, argument: str) -> NDArray:
+    ids = read_id_column(table, key, argument)
+    ids.refuse_lookalikes()
+    return ids.codes.astype(np.int64)
 
 
 def _read_clicks(table: Table, key: Any) -> NDArray:
@@ -169,23 +178,6 @@ def _sum_by(rows: NDArray, columns: NDArray, values: NDArray) -> sparse.csr_arra
 def _listing(positions: NDArray) -> str:
     first = ", ".join(f"{position:g}" for position in positions[:10])
     return f"position{'s' * (positions.size > 1)} {first}{', ...' * (positions.size > 10)}"
-
-
-def _depends_on_user(places: NDArray, items: NDArray, pairs: NDArray) -> bool:
-    """Whether an item's position repeats for the same user more often than for different users."""
-    ones = np.ones(places.size)
-    item_of = np.empty(pairs.max() + 1, np.intp)
-    item_of[pairs] = items
-
-    def couples(groups: NDArray) -> tuple[NDArray, NDArray]:
-        """Each group's couples of impressions: all, and those that share a position."""
-        shown = _sum_by(groups, places, ones)
-        total = shown.sum(axis=1)
-        return total * (total - 1) / 2, (shown.power(2).sum(axis=1) - total) / 2
-
-    (item_all, item_same), (pair_all, pair_same) = couples(items), couples(pairs)
-    excess = pair_same - pair_all * (item_same / np.maximum(item_all, 1))[item_of]
-    return bool(excess.sum() > 3 * np.linalg.norm(excess))  # Three standard errors.
 
 
 def _check_identified(

@@ -71,22 +71,29 @@ def _tables(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
 
 def _read(table: pa.Table, names: dict[str, str], feedback: Feedback, dtype: np.dtype) -> Events:
     users, items = (read_ids(table[key], names[key]) for key in ("user", "item"))
+    may_lack = {"value": getattr(feedback, "missing_values", "auto") != "auto", "weight": False}
     values, weights = (
-        read_numbers(table[key], names[key]) if key in names else None
+        read_numbers(table[key], names[key], allow_missing=may_lack[key]) if key in names else None
         for key in ("value", "weight")
     )
-    events = read_events(users, items, values, weights, feedback, dtype)
+    events = read_events((users, items), values, weights, feedback, dtype)
     users, items = (ids._replace(codes=ids.codes.astype(np.int32)) for ids in events[:2])
     return events._replace(users=users, items=items)
 
 
 def _reworded(error: Exception, names: dict[str, str]) -> Exception:
     """The error in terms of the whole DataFrame, where a chunk's row numbers mean nothing."""
-    text = re.sub(r" \(first at row \d+\)", "", str(error))
+    text = re.sub(r" \(first at row \d+\)| at row \d+", "", str(error))
     text = re.sub(r" has (?=\d+ (missing|negative))", " has at least ", text)
     subject, _, rest = text.partition(" ")
     column = {"y": "value", "sample_weight": "weight"}.get(subject)
     return type(error)(f"{names[column]} {rest}" if column else text)
+
+
+def weight_scale(chunks: RDD) -> tuple[float, bool]:
+    """`Events.weight_scale` of all the chunks."""
+    largest, are_whole = zip(*chunks.map(Events.weight_scale).collect(), strict=True)
+    return max(largest), all(are_whole)
 
 
 def count_ids(chunks: RDD) -> tuple[IdCounts, IdCounts]:

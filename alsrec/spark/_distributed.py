@@ -10,9 +10,10 @@ import numpy as np
 from pyspark import RDD
 
 from alsrec._core import Dataset
-from alsrec._core.dataset import blocks
+from alsrec._core.dataset import blocks, sum_by_row
 from alsrec._data.entries import ITEMS, USERS, Entries
 from alsrec._data.features import FeaturePair
+from alsrec._data.feedback import Feedback
 from alsrec._kernels import dense
 from alsrec._kernels.rows import RowProblem, RowSet, Solver, Terms, Unknowns
 from alsrec.spark._blocks import Merge, Span
@@ -26,13 +27,33 @@ _DIGIT = 16  # The bits of the median that one job finds.
 class SparkDataset(Dataset):
     """A `Dataset` over the cached partitions of `shuffle_into_blocks`. It has no `entries`."""
 
-    def __init__(self, cached: RDD, spans: list[Span], merge: Merge, features: FeaturePair) -> None:
-        self._blocks, self._spans, self.context = cached, spans, cached.context
+    def __init__(self, merged: RDD, spans: list[Span], merge: Merge, features: FeaturePair) -> None:
+        self._merged, self._spans, self._merge, self.context = merged, spans, merge, merged.context
         self.dtype, self.feedback, self.features = merge.dtype, merge.feedback, features
+        self._blocks = merged.mapValues(partial(_informative, merge.feedback))
         counts = gather(self._blocks, _counts, range(len(spans)))
         raise_errors(counts)
         self._counts = self.by_side(counts)
         self.shape = len(self._counts[USERS]), len(self._counts[ITEMS])
+        if not self._counts[USERS].any():
+            raise ValueError("There is nothing to learn from: every count is zero.")
+
+    def sum_by_user(self, item_values: np.ndarray) -> np.ndarray:
+        return np.concatenate(self.run(lambda _, part: sum_by_row(part, item_values), USERS))
+
+    def take(self, users: np.ndarray) -> Entries:
+        def own(span: slice, part: Entries) -> Entries:
+            return part.take(users[(users >= span.start) & (users < span.stop)] - span.start)
+
+        return Entries.stack(self.run(own, USERS))
+
+    def without(self, users: np.ndarray, items: np.ndarray) -> "SparkDataset":
+        def less(block: tuple[Span, Entries]) -> tuple[Span, Entries]:
+            (side, rows), part = block
+            own, other = (users, items) if side == USERS else (items, users)
+            return block[0], part.without(own - rows.start, other)
+
+        return SparkDataset(self._merged.map(less), self._spans, self._merge, self.features)
 
     def counts(self, side: int) -> np.ndarray:
         return self._counts[side]
@@ -53,7 +74,7 @@ class SparkDataset(Dataset):
 
     def history(self) -> Entries:
         """All entries, on the driver. A job for each block keeps them out of its Java heap."""
-        parts = [gather(self._blocks, itemgetter(1), [p])[0] for p in self._partitions(USERS)]
+        parts = [gather(self._merged, itemgetter(1), [p])[0] for p in self._partitions(USERS)]
         return Entries.stack(parts)
 
     def summarize(self, function: Callable[[Entries], T]) -> list[T]:
@@ -165,6 +186,10 @@ def _next_digits(entries: Entries, prefixes: set[int], shift: int) -> dict[int, 
         prefix: np.array(np.unique_counts(bits[bits >> _DIGIT == prefix] % 2**_DIGIT), np.int64)
         for prefix in prefixes
     }
+
+
+def _informative(feedback: Feedback, entries: Entries | ValueError) -> Entries | ValueError:
+    return entries if isinstance(entries, ValueError) else feedback.informative(entries)
 
 
 def _counts(block: tuple[Span, Entries | ValueError]) -> np.ndarray | ValueError:

@@ -12,7 +12,7 @@ from alsrec._recommender.layout import Layout
 from alsrec._recommender.recommender import Recommender
 from alsrec._recommender.training import Training
 from alsrec.spark._blocks import Merge, plan_blocks, shuffle_into_blocks
-from alsrec.spark._chunks import count_ids, read_chunks
+from alsrec.spark._chunks import count_ids, read_chunks, weight_scale
 from alsrec.spark._cluster import Resources, task_slots
 from alsrec.spark._columns import Columns
 from alsrec.spark._distributed import SparkDataset
@@ -100,11 +100,13 @@ def fit(
         )
         spans = plan_blocks(id_counts, shape, k, task_slots(context), n_blocks)
         known = resources.broadcast((users.distinct, items.distinct))
+        feedback = feedback.for_weights(*((1, True) if weight is None else weight_scale(chunks)))
         merge = Merge(feedback, shape, dtype)
         blocks = resources.cache(shuffle_into_blocks(chunks, known, spans, merge))
         data = SparkDataset(blocks, spans, merge, training.features)
         chunks.unpersist()
-        training.finish(data, data.history() if keep_history else None)
+        history = data.history() if keep_history else None
+        training.finish(data, history, int(id_counts[0].counts.sum()))
     return recommender
 
 

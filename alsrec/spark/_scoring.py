@@ -21,6 +21,7 @@ from alsrec._data.ids import holds_text, read_ids
 from alsrec._data.parameters import check_number, check_option
 from alsrec._recommender.fitted import Fitted
 from alsrec._recommender.layout import Layout
+from alsrec._recommender.locking import ReadWriteLock
 from alsrec._recommender.recommender import Recommender
 from alsrec.spark._cluster import task_slots, task_threads
 from alsrec.spark._columns import Columns
@@ -216,6 +217,9 @@ def _broadcast(recommender: Recommender, frame: DataFrame, with_history: bool) -
             model=model,
             layout=Layout.expected("pyarrow", *SIDE_NAMES),
             by_user=fitted.by_user if with_history else None,
+            by_item=None,
+            features=(None, None),
+            lock=ReadWriteLock(),
         )
         return context.broadcast(light)
 

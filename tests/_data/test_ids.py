@@ -1,5 +1,7 @@
 import datetime
 import pickle
+from decimal import Decimal
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -20,6 +22,7 @@ CONTAINERS = {
     "pandas categorical": lambda values: pd.Series(values, dtype="category"),
     "polars": pl.Series,
     "arrow": lambda values: pa.chunked_array([values[:1], values[1:]], pa.array(values).type),
+    "pandas arrow": lambda values: pd.Series(pd.arrays.ArrowExtensionArray(pa.array(values))),
     "arrow dictionary": lambda values: pa.chunked_array([pa.array(values).dictionary_encode()]),
 }
 containers = pytest.mark.parametrize("container", CONTAINERS.values(), ids=CONTAINERS)
@@ -59,6 +62,9 @@ def test_unused_categories_are_not_ids(dtype):
         (np.array([2**24], dtype=np.float32), "cannot tell such ids apart"),
         (np.array([np.inf]), "cannot tell such ids apart"),
         ([datetime.date(2020, 1, 1)], "holds date objects"),
+        ([Decimal("1.5")], "holds Decimal objects"),
+        (pa.chunked_array([[[1], [2]]]), "cannot be used as ids"),
+        (pl.Series([{"a": 1}]), "cannot be used as ids"),
         (np.array([True, False]), "holds bool"),
     ],
 )
@@ -98,3 +104,70 @@ def test_text_asked_of_numbers_is_an_error_and_not_a_new_id():
 def test_an_index_refuses_repeated_ids():
     with pytest.raises(ValueError, match="repeats the id 'a'"):
         IdIndex.in_order(["a", "b", "a"], "ids")
+
+
+UUIDS = [UUID(int=9), UUID(int=2**127), UUID(int=9)]
+DECIMALS = [Decimal(BIG + 1), Decimal("7.00"), Decimal(7)]
+
+
+@pytest.mark.parametrize(
+    ("column", "expected"),
+    [
+        (UUIDS, [*map(str, UUIDS)]),
+        (UUIDS[0], [str(UUIDS[0])]),
+        (pd.Series([UUIDS[0], str(UUIDS[0])]), [str(UUIDS[0])] * 2),
+        (DECIMALS, [BIG + 1, 7, 7]),
+        (pl.Series(DECIMALS), [BIG + 1, 7, 7]),
+        (pa.chunked_array([DECIMALS]), [BIG + 1, 7, 7]),
+        (pl.Series([2**100 + 1, 2**100], dtype=pl.Int128), [2**100 + 1, 2**100]),
+        (pa.table(pl.DataFrame({"u": pl.Series([*"bab"], dtype=pl.Categorical)})), [*"bab"]),
+        (pa.chunked_array([pa.array([*ids]).dictionary_encode() for ids in ("b", "ab")]), [*"bab"]),
+        (pa.chunked_array([], pa.dictionary(pa.int8(), pa.string())), []),
+    ],
+)
+def test_ids_of_database_types_are_read_as_strings_or_integers(column, expected):
+    ids = read_ids(column, "users")
+    assert ids.distinct.tolist() == sorted(set(expected))
+    assert ids.distinct[ids.codes].tolist() == expected
+
+
+@pytest.mark.skipif(not hasattr(pa, "uuid"), reason="needs pyarrow 18")
+def test_arrow_uuids_are_read_as_their_text():
+    ids = read_ids(pa.chunked_array([pa.array([u.bytes for u in UUIDS], pa.uuid())]), "users")
+    assert ids.distinct[ids.codes].tolist() == [*map(str, UUIDS)]
+
+
+lookalikes = pytest.mark.parametrize(
+    "odd", ["zoé ", "\tzoé", "zoé\xa0", "\ufeffzoé", "zoe\u0301"], ids=ascii
+)
+
+
+@lookalikes
+def test_lookalikes_in_one_column_are_named_with_their_row(odd):
+    ids = read_ids(["dropped", "zoé", odd, "bob"], "users")
+    for column in (ids, ids.take(np.arange(1, 4))):
+        with pytest.raises(ValueError, match=r"\(first at row 2\), which differs from its id"):
+            column.refuse_lookalikes()
+    with pytest.raises(ValueError, match="surrounding spaces or Unicode form"):
+        IdIndex.in_order(["ann"], "ids").add(ids)
+
+
+@lookalikes
+def test_a_lookalike_of_a_known_id_is_neither_new_nor_unknown(odd):
+    for known, asked in (("zoé", odd), (odd, "zoé")):
+        index = IdIndex.in_order(["ann"], "ids")
+        index.add(read_ids(known, "users"))
+        for call in (index.locate, index.add):
+            with pytest.raises(ValueError, match=r"row 1\), which differs from the known id"):
+                call(read_ids(["ann", asked], "users"))
+        index.truncate(1)
+        assert index.add(read_ids(asked, "users")).tolist() == [1]
+
+
+def test_lookalikes_that_a_model_already_holds_keep_working():
+    index = IdIndex.in_order(["ann ", "ann"], "ids")
+    assert index.add(read_ids(["ann", "ann ", "Ann", "a nn"], "users")).tolist() == [1, 0, 2, 3]
+
+
+def test_ids_that_are_all_padded_alike_are_not_ambiguous():
+    read_ids(["ann  ", "bob  ", "x²", "x2"], "users").refuse_lookalikes()

@@ -9,7 +9,14 @@ import pyarrow as pa
 import pytest
 
 from alsrec._data.ids import read_id_column
-from alsrec._data.tables import KINDS, Table, make_table, read_numbers, read_times
+from alsrec._data.tables import (
+    KINDS,
+    Table,
+    make_table,
+    read_numbers,
+    read_times,
+    refuse_stray_times,
+)
 
 COLUMNS = {"user": [2**62, 2**62 + 1], "rating": [0.5, 4.0]}
 
@@ -88,3 +95,29 @@ def test_an_answer_is_a_table_of_the_kind_asked_for(kind, n_rows):
     assert (table.kind, table.labels) == (kind, ["item", "rank"])
     assert list(table.column("item", "item")) == names.tolist()
     assert kind == "numpy" or table.column("item", "item").dtype == nw.Categorical
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_answer_holds_ids_beyond_64_bits(kind):
+    made = make_table(kind, {"item": np.array([1, 2**100 + 1], dtype=object)})
+    assert read_id_column(Table(made), 0, "item").distinct.tolist() == [1, 2**100 + 1]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [pd.DataFrame([[1, 2, 3]], columns=[*"xux"]), pa.table([[1], [2], [3]], names=[*"xux"])],
+)
+def test_a_repeated_name_matters_only_where_it_is_used(table):
+    table = Table(table)
+    assert [read_numbers(table.column(key, "y"), "y")[0] for key in (0, "u", 2)] == [1, 2, 3]
+    with pytest.raises(ValueError, match="user='x' is ambiguous: X has 2 columns"):
+        table.column("x", "user")
+
+
+@pytest.mark.parametrize(("stray", "early"), [("2204", False), ("1970", True), ("0204", True)])
+def test_a_stray_time_is_found_at_the_end_that_is_asked_about(stray, early):
+    times = np.datetime64("2024-01-01") + np.arange(100)
+    times[7] = stray
+    refuse_stray_times(times, "time", early=not early)
+    with pytest.raises(ValueError, match=rf"first at row 7\): {stray}"):
+        refuse_stray_times(times, "time", early=early)

@@ -19,6 +19,11 @@ def brute_force(catalogue, queries, n, eligible=True, added=0):
     return np.where(np.isinf(scores), -1, items), scores
 
 
+def stacked(searches):
+    parts = [found.padded(found.lengths[0]) for found in searches]
+    return tuple(map(np.vstack, zip(*parts, strict=True)))
+
+
 def as_lists(mask):
     matrix = sparse.csr_array(mask)
     return Lists(matrix.indptr, matrix.indices)
@@ -83,7 +88,7 @@ def test_results_equal_a_stable_sort(
     part, added = sparse_part(rng, kind, n_queries, n_items, dtype) if kind else (None, 0)
 
     found = RankingIndex(catalogue).top(queries, n, sparse=part, n_threads=n_threads, **filters)
-    np.testing.assert_equal(found, brute_force(catalogue, queries, n, eligible, added))
+    np.testing.assert_equal(found.padded(n), brute_force(catalogue, queries, n, eligible, added))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -96,14 +101,14 @@ def test_sparse_scores_round_alike_however_they_are_asked_for(dtype):
         for shape in [(40, 15), (15, 700)]
     )
     part = SparseScores(weights, links)
-    together = index.top(queries, 50, sparse=part, n_threads=2)
+    together = index.top(queries, 50, sparse=part, n_threads=2).padded(50)
     alone = [
         index.top(queries[[i]], 50, sparse=SparseScores(weights.rows(slice(i, i + 1)), links))
         for i in range(40)
     ]
     listed = index.top(queries, 50, sparse=part, candidates=as_lists(np.ones((40, 700))))
-    np.testing.assert_equal(together, tuple(map(np.vstack, zip(*alone, strict=True))))
-    np.testing.assert_equal(together, listed)
+    np.testing.assert_equal(together, stacked(alone))
+    np.testing.assert_equal(together, stacked([listed]))
 
 
 @pytest.mark.parametrize("kind", ["identity", "links"])
@@ -125,11 +130,11 @@ def test_rounding_gives_one_query_what_it_gives_a_batch(dtype):
     noise = np.finfo(dtype).eps * rng.integers(-2, 3, (700, 50))
     factors = (rng.normal(size=50) * (1 + noise)).astype(dtype)
     index, queries = RankingIndex(Catalogue(factors)), rng.normal(size=(40, 50))
-    together = index.top(queries, 10)
+    together = index.top(queries, 10).padded(10)
     alone = [index.top(query[None], 10) for query in queries]
     listed = index.top(queries, 10, candidates=as_lists(np.ones((40, 700))))
-    np.testing.assert_equal(together, tuple(map(np.vstack, zip(*alone, strict=True))))
-    np.testing.assert_equal(together, listed)
+    np.testing.assert_equal(together, stacked(alone))
+    np.testing.assert_equal(together, stacked([listed]))
 
 
 def test_lists_and_sparse_scores_follow_their_queries_across_batches(monkeypatch):
@@ -140,7 +145,18 @@ def test_lists_and_sparse_scores_follow_their_queries_across_batches(monkeypatch
     added = small_integers(rng, seen.shape, float)
     part = SparseScores(as_entries(added), None)
     found = RankingIndex(catalogue).top(queries, 5, sparse=part, excluded=as_lists(seen))
-    np.testing.assert_equal(found, brute_force(catalogue, queries, 5, ~seen, added))
+    np.testing.assert_equal(found.padded(5), brute_force(catalogue, queries, 5, ~seen, added))
+
+
+def test_each_query_can_have_its_own_n(monkeypatch):
+    monkeypatch.setattr(threads, "BATCH_WORK", 1e6)
+    rng = np.random.default_rng(0)
+    catalogue = Catalogue(small_integers(rng, (600, 4), float))
+    queries, n = small_integers(rng, (300, 4), float), rng.integers(1, 50, 300)
+    found = RankingIndex(catalogue).top(queries, n, n_threads=2)
+    items, scores = brute_force(catalogue, queries, 50)
+    wanted = np.arange(50) < n[:, None]
+    np.testing.assert_equal((found.items, found.scores), (items[wanted], scores[wanted]))
 
 
 def test_an_updated_index_finds_changed_and_new_items():
@@ -151,4 +167,5 @@ def test_an_updated_index_finds_changed_and_new_items():
     factors[idle[0]], bias[idle[1]] = 100, 1000
     index.update(Catalogue(factors, bias), np.r_[idle, 1000:1400])
     queries = small_integers(rng, (20, 4), float)
-    np.testing.assert_equal(index.top(queries, 9), brute_force(index.catalogue, queries, 9))
+    found = index.top(queries, 9).padded(9)
+    np.testing.assert_equal(found, brute_force(index.catalogue, queries, 9))

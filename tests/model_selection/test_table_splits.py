@@ -106,3 +106,62 @@ def test_default_positions_that_the_names_contradict_are_refused(splitter):
     orders = pd.DataFrame({"InvoiceNo": [1, 2], "StockCode": ["a", "b"], "CustomerID": [7, 7]})
     with pytest.raises(ValueError, match="pass user='CustomerID'"):
         next(splitter.split(orders))
+
+
+def test_folds_with_repeats_deal_each_users_rows(events):
+    fold = np.full(len(events), -1)
+    for number, (_, test) in enumerate(UserKFold(3, repeats=True, random_state=0).split(events)):
+        fold[test] = number
+    events["fold"] = fold
+    np.testing.assert_array_equal(fold == -1, events.groupby("user").item.transform("size") == 1)
+    sizes = events.query("fold >= 0").groupby(["user", "fold"]).size().unstack(fill_value=0)
+    assert (sizes.max(axis=1) - sizes.min(axis=1)).max() == 1
+
+
+def test_folds_with_repeats_hold_them_at_their_natural_rate():
+    """Of a user's other three rows one is the same item, and two of the three are in training."""
+    rows = np.c_[np.arange(4000) // 4, np.arange(4000) % 2]
+    train, test = next(UserKFold(2, repeats=True, random_state=0).split(rows))
+    assert np.isin(rows[test] @ [2, 1], rows[train] @ [2, 1]).mean() == pytest.approx(2 / 3, 0.07)
+
+
+@each_kind
+def test_a_splitter_refuses_to_guess_among_columns_that_could_be_ids(events, convert):
+    rows = np.arange(len(events))
+    table = pd.DataFrame({"a": rows % 15, "b": rows % 97, "u": events.user, "i": events.item})
+    table = convert(table.assign(time=events.time).reset_index(drop=True))
+    for splitter in (UserKFold(), UserKFold(user="u"), LeaveLastOut(time="time")):
+        with pytest.raises(ValueError, match=r"could hold ids too.*user= and item="):
+            next(splitter.split(table))
+    by_position, by_name = (UserKFold(user=u, item=i, random_state=0) for u, i in ((0, 1), "ab"))
+    np.testing.assert_equal(next(by_position.split(table)), next(by_name.split(table)))
+
+
+def test_ratings_counts_times_and_labels_leave_no_doubt(events):
+    rng, n = np.random.default_rng(0), len(events)
+    others = [
+        rng.integers(1, 11, n) / 2,
+        rng.zipf(2, n),
+        np.r_[rng.geometric(0.05, n - 2), 900, 5000],
+        rng.integers(1.6e9, 1.6e9 + 99, n),
+        events.time,
+        events.time.astype(str),
+        rng.choice(["view", "buy"], n),
+        np.arange(n),
+    ]
+    expected = next(UserKFold(random_state=0).split(events))
+    table = list(zip(events.user, events.item, *others, strict=True))
+    np.testing.assert_equal(next(UserKFold(random_state=0).split(table)), expected)
+
+
+def test_usual_names_leave_doubt_only_beside_another_usual_name(events):
+    next(UserKFold().split(events.assign(store=np.arange(400) % 50, title=events.item.astype(str))))
+    with pytest.raises(ValueError, match="'artist' could hold ids too"):
+        next(UserKFold().split(events.assign(artist=events.item // 2)))
+
+
+def test_a_stray_time_is_refused_only_if_it_is_all_that_is_tested(events):
+    events.iloc[5, 2] = pd.Timestamp("2204-01-01")
+    assert 5 in next(TimeSplit(time="time").split(events))[1]
+    with pytest.raises(ValueError, match=r"stray values \(first at row 5"):
+        next(TimeSplit(time="time", cutoff="2024-06-01").split(events))

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy.special import expit
 from sklearn.linear_model import PoissonRegressor
 
 from alsrec.datasets import make_impressions
@@ -54,6 +55,63 @@ def test_a_personalised_ranker_is_noticed_and_does_not_inflate_the_bias():
     assert bias.compare == "pair"
     np.testing.assert_allclose(bias.examination, EXAMINATION, rtol=0.05)
     assert estimate_position_bias(log, compare="item").examination[-1] < 0.6 * EXAMINATION[-1]
+
+
+def ranked_log(shuffled, *, n_items=50, popularity=0, candidates=False, house_order=False):
+    """One list a user, of the items that they like most. Every position is examined."""
+    rng, n_users = np.random.default_rng(1), 6000
+    appeal = rng.normal(size=n_items)
+    scores = rng.normal(size=(n_users, 3)) @ rng.normal(size=(3, n_items)) + popularity * appeal
+    lists = np.argsort(rng.random(scores.shape) if candidates else -scores)[:, :8]
+    keys = appeal[lists] if house_order else np.take_along_axis(scores, lists, axis=1)
+    lists = np.take_along_axis(lists, np.argsort(-keys), axis=1)
+    chosen = rng.random(n_users) < shuffled
+    lists[chosen] = rng.permuted(lists[chosen], axis=1)
+    users, items = np.arange(n_users).repeat(8), lists.ravel()
+    log = pd.DataFrame({"user": users, "item": items, "position": np.tile(np.arange(8), n_users)})
+    return log.assign(clicked=rng.random(users.size) < expit(scores[users, items] - 2))
+
+
+@pytest.mark.parametrize("shuffled", [0, 0.3])
+@pytest.mark.parametrize(
+    "ranker",
+    [
+        {},
+        {"n_items": 8},
+        {"popularity": 3},
+        {"candidates": True},
+        {"candidates": True, "popularity": 0.3},
+        {"house_order": True, "popularity": 2},
+    ],
+    ids=str,
+)
+def test_a_personalised_ranker_without_repeats_is_refused(shuffled, ranker):
+    log = ranked_log(shuffled, **ranker).sample(frac=1, random_state=0)
+    assert estimate_position_bias(log, compare="item").interval[1].min() < 0.9  # Truly 1.
+    with pytest.raises(ValueError, match=r"good ranking.*planned_position"):
+        estimate_position_bias(log)
+
+
+@pytest.mark.parametrize("ranker", [{}, {"n_items": 8}, {"popularity": 3}], ids=str)
+def test_personal_lists_that_are_all_shuffled_show_no_bias(ranker):
+    np.testing.assert_allclose(estimate_position_bias(ranked_log(1, **ranker)).examination, 1, 0.1)
+
+
+@pytest.mark.parametrize(("shuffled", "n_items"), [(0.2, 100), (0.8, 100), (0.2, 6), (0.2, 1000)])
+def test_one_order_for_everyone_needs_no_repeats(shuffled, n_items):
+    options = {"n_lists": 1, "n_positions": 5, "shuffled": shuffled, "return_truth": True}
+    log, truth = make_impressions(20_000, n_items, **options, random_state=0)
+    np.testing.assert_allclose(estimate_position_bias(log).examination, truth.examination, 0.15)
+
+
+def test_swaps_in_one_list_for_everyone_need_no_repeats():
+    rng, lists = np.random.default_rng(0), np.tile(np.arange(4), (30_000, 1))
+    rows, upper = np.arange(10_000), rng.integers(3, size=10_000)
+    lists[rows, upper], lists[rows, upper + 1] = upper + 1, upper
+    clicked = rng.random(lists.shape) < EXAMINATION * (0.9 - lists / 10)
+    log = np.c_[*np.indices(lists.shape).reshape(2, -1), lists.ravel(), clicked.ravel()]
+    bias = estimate_position_bias(log, position=1, item=2)
+    np.testing.assert_allclose(bias.examination, EXAMINATION, rtol=0.1)
 
 
 def test_planned_positions_identify_swaps_with_one_list_a_user():
