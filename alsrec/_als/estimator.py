@@ -85,7 +85,9 @@ class BaseALS(FactorModel):
         for guide in (True, False):
             quick = settings.replace(**QUIET_TRIAL, features_guide=guide, user_shrinkage=0)
             scores.append(trial.score(self.learn(trial.known, quick), settings.n_threads))
-        return settings.replace(features_guide=scores[0] >= scores[1])
+        # Guiding also ranks new items better, which the trial does not see, so it wins a tie.
+        margin = 0 if data.feedback.is_predicted else 0.01 * scores[1]
+        return settings.replace(features_guide=scores[0] >= scores[1] - margin)
 
     @serial_blas  # The kernels have the threads, and idle BLAS threads would spin against them.
     def learn(self, data: Dataset, settings: Settings, start: Any = None) -> ALSPredictor:

@@ -90,17 +90,24 @@ class Side:
         return np.column_stack([self.rows.bias, self.rows.factors[:, : self.k]])
 
     def usual_row(self) -> Rows:
-        """The mean over the entries of their rows: what to expect of one that is yet to be seen."""
-        shares = (self.counts / self.counts.sum()).astype(self.dtype)[None]
+        """What to expect of a row that is yet to be seen.
+
+        If it is new, it will be like the rows of the usual entry. If it is only rare, it will be
+        like the prior, which is zero. Nothing tells which, so this is halfway.
+        """
+        shares = self._newcomer_shares()[None]
         return Rows((shares @ self.rows.factors)[:, : self.k].copy(), shares @ self.rows.bias)
+
+    def _newcomer_shares(self) -> np.ndarray:
+        return (self.counts / (2 * self.counts.sum())).astype(self.dtype)
 
     def result(self, objective: Objective) -> tuple[ALSRows, Prior]:
         """The rows and the prior as they stand. The next sweep may overwrite the rows."""
         rows, prior, seen, length = self.rows, self.prior, self.counts > 0, 0.0
         if objective.noise:
-            usual = self.usual_row()
-            explained = 0 if rows.feature_means is None else self.counts @ rows.feature_means
-            newcomer = np.append(usual.bias, usual.factors) - explained / self.counts.sum()
+            usual, means = self.usual_row(), rows.feature_means
+            explained = 0 if means is None else self._newcomer_shares() @ means
+            newcomer = np.append(usual.bias, usual.factors) - explained
             prior = replace(prior, newcomer=newcomer.astype(float))
         if self.ridge is not None:
             if rows.feature_means is None:

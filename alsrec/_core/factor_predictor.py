@@ -15,6 +15,8 @@ from alsrec._kernels import dense
 from alsrec._kernels.ranking import Catalogue, RankingIndex
 from alsrec._kernels.threads import serial_blas
 
+_MOST_POPULAR = 4000  # The items that the typical user is fitted to.
+
 
 @dataclass
 class Rows:
@@ -75,7 +77,25 @@ class FactorPredictor(Predictor):
         if strength and data.counts(ITEMS).max() > 1:  # Or no item is popular.
             trusted = self.feature_trust(USERS) > 0, self.feature_trust(ITEMS) > 0
             self.shrinkage = Shrinkage.of(data, strength, trusted)
+            if not data.feedback.allow_negative:
+                self._aim_at_popularity(data.counts(ITEMS))
         return self
+
+    @serial_blas
+    def _aim_at_popularity(self, counts: np.ndarray) -> None:
+        """Move the typical user, so that the same scores go to the items in order of their counts.
+
+        The penalty flattens the mean user's scores just where it matters, at the top.
+        """
+        items, typical = self.rows[ITEMS], self.typical[USERS]
+        scores = items.factors @ typical.factors[0] + items.bias
+        targets = np.empty_like(scores)
+        targets[np.lexsort((scores, counts))] = np.sort(scores)
+        top = np.argsort(-counts, kind="stable")[:_MOST_POPULAR]
+        factors, weights = items.factors[top].astype(float), counts[top] / counts.max()
+        gram = dense.gram(factors, weights, 1)
+        gram += (1e-6 * gram.trace() or 1) * np.eye(len(gram))
+        typical.factors += np.linalg.solve(gram, (weights * (targets - scores)[top]) @ factors)
 
     def feature_trust(self, side: int) -> float:
         return 0.0

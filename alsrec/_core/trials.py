@@ -16,6 +16,7 @@ _MOST_USERS = 4000
 _LIST_LENGTH = 50  # Longer lists than users see give a steadier measure.
 _FEWEST_ENTRIES = 1000  # With fewer, a trial would choose by chance.
 _SHRINKAGES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
+_SAFE_SHRINKAGE = 50.0
 
 
 class Trial:
@@ -58,6 +59,6 @@ def with_shrinkage(model: BaseModel, data: Dataset, settings: Settings, **quick:
     counts = data.counts(USERS)
     needed_gain = 1.2 if counts.sum() < 4 * np.count_nonzero(counts) else 1.05
     if max(scores) < needed_gain * scores[-1]:
-        return settings.replace(user_shrinkage=_SHRINKAGES[-2])
+        return settings.replace(user_shrinkage=_SAFE_SHRINKAGE)
     is_best = np.array(scores) >= 0.995 * max(scores)
     return settings.replace(user_shrinkage=_SHRINKAGES[is_best.argmax()])

@@ -147,10 +147,8 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
         fitted = with_ids(model, user_ids, item_ids, layout)
         features = getattr(model, "item_features", None)
         self = cls(clone(fitted.model), user=user, item=item, dtype=fitted.dtype.name)
-        self.item_features, self.fitted_ = (
-            None if features is None else (item_ids, features),
-            fitted,
-        )
+        self.item_features = None if features is None else (item_ids, features)
+        self.fitted_ = fitted
         return self
 
     def predict(self, X: Any) -> np.ndarray:

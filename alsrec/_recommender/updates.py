@@ -121,11 +121,9 @@ def _refit(fitted: Fitted) -> bool:
     except ValueError:  # As when all ratings so far are equal. The update itself may still be good.
         return False
     fitted.model.set_predictor(predictor)
-    fitted.by_user, fitted.by_item, fitted.features = (
-        History(entries),
-        None,
-        FeatureRows.of(*features),
-    )
+    fitted.by_user = History(entries)
+    fitted.by_item = None
+    fitted.features = FeatureRows.of(*features)
     return True
 
 
