@@ -63,7 +63,11 @@ def test_the_penalty_of_surprise_grows_with_the_count(biased):
 
     def scores(reg_scaling):
         model = ExplicitALS(reg=0.2, reg_scaling=reg_scaling, fit_bias=biased, **SETTINGS)
-        return Recommender(model).fit(table, table["rating"]).predict(pairs)
+        return (
+            Recommender(model, user="level_0", item="level_1")
+            .fit(table, table["rating"])
+            .predict(pairs)
+        )
 
     assert_allclose(scores("count"), expected, atol=0.02)
     assert np.abs(scores("none") - expected).max() > 0.5

@@ -76,11 +76,9 @@ def test_the_loss_is_the_documented_free_energy_and_never_rises(solver, fit_bias
     for side, prior in enumerate(model.predictor_.priors):
         counts, used = (weights > 0).sum(axis=1 - side), slice(1 - fit_bias, None)
         rows = model.predictor_.rows[side].take(counts > 0)
-        means = prior.mean + np.log1p(counts[counts > 0, None]) * prior.slope
-        distance = (np.column_stack([rows.bias, rows.factors]) - means)[:, used]
+        distance = np.column_stack([rows.bias, rows.factors])[:, used]
         v, p = rows.variances[:, used], noise / prior.precision[used]
         energy += ((distance**2 + v) / p + np.log(p / v) - 1).sum()
-        energy += (prior.slope[used] ** 2 / p).sum()
         pull = np.append(1, np.full(k, 0.2 * len(rows)))[used]
         energy += pull @ (hoped[used] / p - np.log(hoped[used] / p) - 1)
     assert model.loss_curve_[-1] == pytest.approx(energy / (2 * n), rel=1e-7)

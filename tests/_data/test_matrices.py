@@ -41,10 +41,10 @@ def test_every_way_to_mark_a_gap(X, missing_values):
 
 
 @pytest.mark.parametrize("form", ["csr", "csc", "coo", "lil"])
-def test_a_stored_zero_is_a_rating_but_not_a_click(form):
+def test_a_stored_zero_is_kept_as_a_rating_and_as_a_count(form):
     X = sparse.csr_array(([0.0, 3.0], ([0, 1], [1, 0]))).asformat(form)
     assert ratings(X) == {(0, 1): 0, (1, 0): 3}
-    assert cells(read_counts(X, False, None, 1)) == {(1, 0): 3}
+    assert cells(read_counts(X, False, None, 1)) == {(0, 1): 0, (1, 0): 3}
 
 
 def test_a_dense_zero_is_a_rating_once_something_else_marks_gaps():

@@ -84,8 +84,8 @@ def test_a_second_interrupt_at_any_bytecode_does_not_stop_the_undoing(step):
         return trace
 
     def change(journal):
-        journal.update(state, {"a": 1})
-        journal.update(state, {"b": 1, "c": 1})
+        journal.put(state, {"a": 1})
+        journal.put(state, {"b": 1, "c": 1})
         sys.settrace(trace)
         sys._getframe(1).f_trace, sys._getframe(1).f_trace_opcodes = trace, True
         raise KeyboardInterrupt

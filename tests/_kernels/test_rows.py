@@ -107,15 +107,13 @@ def test_transposing_and_summing_match_scipy(seed, dtype, n, m):
 def test_dense_helpers_match_numpy(seed, dtype, k, n):
     rng = np.random.default_rng(seed)
     x, variances = rng.normal(size=(n, k)).astype(dtype), rng.random((n, 1 + k)).astype(dtype)
-    weights, bias, activity = (rng.random((3, n)) * (rng.random(n) < 0.7)).astype(dtype)
+    weights, bias = (rng.random((2, n)) * (rng.random(n) < 0.7)).astype(dtype)
     rows, matrix = dense.aligned_copy(x), rng.normal(size=(k, k))
     assert_allclose(dense.gram(rows, weights, 2)[:k, :k], x.T * weights @ x, atol=1e-3)
 
     z, v = (np.column_stack([bias, x]) - variances)[weights > 0], variances[weights > 0]
-    sums = np.sum([z, activity[weights > 0, None] * z, z**2, v, np.log(v)], axis=1, dtype=float)
-    assert_allclose(
-        dense.moments(rows, bias, variances, variances, activity, weights, 2), sums, atol=1e-3
-    )
+    sums = np.sum([z**2, v, np.log(v)], axis=1, dtype=float)
+    assert_allclose(dense.moments(rows, bias, variances, variances, weights, 2), sums, atol=1e-3)
 
     dense.multiply_in_place(rows, matrix, 2)
     assert_allclose(rows[:, :k], x @ matrix, atol=1e-3)

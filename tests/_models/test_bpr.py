@@ -15,7 +15,7 @@ def X():
 
 @pytest.fixture(scope="module")
 def model(X):
-    return BPR(8, max_iter=50, random_state=0).fit(X[:400])
+    return BPR(8, max_iter=50, user_shrinkage=0, random_state=0).fit(X[:400])
 
 
 def test_new_users_get_items_of_their_own_topics(model, X):
@@ -64,4 +64,4 @@ def test_the_default_rate_backs_off_where_it_would_diverge():
 
 def test_a_user_who_has_seen_everything_has_nothing_to_rank(model):
     assert not model.transform(np.ones((1, 200))).any()
-    assert not BPR(2).fit_transform(np.ones((3, 3))).any()
+    assert not BPR(2, user_shrinkage=0).fit_transform(np.ones((3, 3))).any()

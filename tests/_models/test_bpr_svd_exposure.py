@@ -40,11 +40,13 @@ def test_side_features_are_refused(model, make, events):
 
 
 @pytest.mark.parametrize("model", OF_CLICKS, ids=str)
-def test_entry_weights_are_refused(model):
+def test_equal_entry_weights_change_nothing_and_unequal_ones_do(model):
     X = make_interactions(30, 20, random_state=0)
-    for method in (clone(model).fit, clone(model).fit(X).transform):
-        with pytest.raises(ValueError, match="Leave out entry_weight"):
-            method(X, entry_weight=X)
+    X, model = X.astype(float), clone(model).set_params(random_state=0)
+    plain = model.fit(X).transform(X)
+    assert_allclose(model.transform(X, entry_weight=X.sign()), plain, atol=1e-8)
+    assert np.abs(model.transform(X, entry_weight=X) - plain).max() > 0.01
+    assert np.abs(model.fit(X, entry_weight=X).transform(X) - plain).max() > 0.01
 
 
 def test_a_users_factors_ignore_the_rest_of_the_batch(model, make):

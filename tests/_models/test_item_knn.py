@@ -52,10 +52,15 @@ def test_an_item_that_shares_no_user_is_no_neighbour():
     assert found.tolist() == [[1, -1, -1]]
 
 
-@pytest.mark.parametrize(("weight", "message"), [(0, "Every weight is zero"), (1e30, "too large")])
-def test_weights_that_leave_no_model_are_refused(weight, message):
-    with pytest.raises(ValueError, match=message):
-        ItemKNN(similarity="cosine").fit(np.float32(X), entry_weight=np.full(X.shape, weight))
+def test_weights_that_leave_no_model_are_refused():
+    with pytest.raises(ValueError, match="Every weight is zero"):
+        ItemKNN().fit(X, entry_weight=np.zeros(X.shape))
+
+
+def test_huge_equal_weights_are_as_good_as_none():
+    model = ItemKNN(ALL, similarity="cosine", shrinkage=2)
+    model.fit(np.float32(X), entry_weight=np.full(X.shape, 1e30))
+    assert_allclose(learned(model), similarities(X, "cosine"), rtol=1e-5)
 
 
 @each_similarity
@@ -65,10 +70,11 @@ def test_similarities_and_scores_match_the_dense_formulas(similarity, shrinkage,
     weights = np.random.default_rng(0).uniform(0.5, 2, X.shape) if weighted else 1
     options = {"entry_weight": weights} if weighted else {}
     model = ItemKNN(ALL, similarity=similarity, shrinkage=shrinkage).fit(X, **options)
-    expected = similarities(X, similarity, shrinkage, weights)
+    relative = weights / weights[X > 0].mean() if weighted else 1
+    expected = similarities(X, similarity, shrinkage, relative)
     assert_allclose(learned(model), expected)
     popularity = model.predictor_.popularity_weight * ((X > 0) * weights).sum(axis=0)
-    scores = (strengths(X) * weights) @ expected + popularity
+    scores = (strengths(X) * relative) @ expected + popularity
     assert_allclose(model.decision_function(X, **options), scores)
 
 
@@ -102,7 +108,7 @@ def test_cosine_updates_equal_a_refit():
 @each_similarity
 def test_an_update_of_every_item_equals_the_formula_on_the_scale_of_the_fit(similarity):
     more = small_counts(seed=1)
-    rec = recommender(X, similarity).partial_fit(*events_of(more))
+    rec = recommender(X, similarity).set_params(refit_after=None).partial_fit(*events_of(more))
     assert_allclose(learned(rec), similarities(X + more, similarity))
 
 
@@ -152,5 +158,5 @@ def test_without_histories_it_says_how_to_get_them():
 
 
 def test_users_cannot_be_compared():
-    with pytest.raises(ValueError, match="learns nothing about users"):
+    with pytest.raises(ValueError, match="no similar users"):
         recommender(X).similar_users(0)

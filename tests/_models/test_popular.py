@@ -46,7 +46,7 @@ def test_it_needs_no_histories_unless_seen_items_are_left_out():
 
 
 def test_users_cannot_be_compared():
-    with pytest.raises(ValueError, match="learns nothing about users"):
+    with pytest.raises(ValueError, match="no similar users"):
         fitted(Popular, EVENTS).similar_users("u01")
 
 

@@ -38,10 +38,14 @@ def test_allowed_and_banned_take_indices_or_masks(model):
     assert_best(found, model.decision_function(X), MASK[0] & ~MASK[1] & (X == 0))
 
 
-def test_neighbours_are_the_highest_cosines_and_an_unused_item_has_none(model):
+def test_neighbours_are_the_highest_products_or_cosines_and_an_unused_item_has_none(model):
     others = ~np.eye(30, dtype=bool)
     others[~X.any(axis=0)] = False
-    assert_best(model.similar_items(range(30), 8), cosine_similarity(model.item_factors_), others)
+    factors = model.item_factors_
+    assert_best(model.similar_items(range(30), 8), factors @ factors.T, others)
+    assert_best(
+        model.similar_items(range(30), 8, metric="cosine"), cosine_similarity(factors), others
+    )
     cosines = cosine_similarity(model.user_factors_)[[2]]
     assert_best(model.similar_users(2, 8, banned=[0]), cosines, ~np.isin(range(12), [0, 2]))
 

@@ -132,7 +132,7 @@ def test_imputed_svd():
 
 def test_bpr():
     """A Newton step is a ridge regression on the pairs, and each pair counts for its seen item."""
-    rec = fit(BPR(4, reg=0.05, max_iter=40), COUNTS)
+    rec = fit(BPR(4, reg=0.05, max_iter=40, user_shrinkage=0), COUNTS)
     items, bias = rec.estimator_.item_factors_, rec.estimator_.item_bias_
 
     def formula(user, exact=False):

@@ -106,11 +106,13 @@ def test_default_positions_that_the_names_contradict_are_refused(labels):
         Recommender(ImplicitALS(2)).fit(make_events().set_axis(labels, axis=1))
 
 
-def test_a_rating_of_zero_is_a_rating_and_a_count_of_zero_is_no_event():
+def test_a_rating_of_zero_is_a_rating_and_a_count_of_zero_teaches_nothing():
     events = make_events()
     events.loc[events.who == "u00", "y"] = 0
     assert "u00" in fitted(ExplicitALS, events).user_ids_
-    assert "u00" not in fitted(ImplicitALS, events).user_ids_
+    rec, seen = fitted(ImplicitALS, events), events.what[events.who == "u00"]
+    assert "u00" in rec.user_ids_
+    assert rec.recommend("u00").item.equals(rec.recommend("stranger", banned=seen).item)
 
 
 def test_unknown_ids_get_the_biases():

@@ -74,7 +74,7 @@ def test_neighbours_are_the_highest_cosines(name):
     ids, similar = getattr(rec, f"{name}_ids_"), getattr(rec, f"similar_{name}s")
     cosines = pd.Series(cosine_similarity(getattr(rec.estimator_, f"{name}_factors_"))[3], ids)
     expected = cosines.drop(ids[[3, 5]]).nlargest(60)
-    found = similar(ids[3], 60, banned=[ids[5]])
+    found = similar(ids[3], 60, banned=[ids[5]], **({"metric": "cosine"} if name == "item" else {}))
     assert found[f"similar_{name}"].tolist() == expected.index.tolist()
     np.testing.assert_allclose(found["score"], expected)
     with pytest.raises(ValueError, match="does not know"):
@@ -102,7 +102,7 @@ def test_contributions_add_up_to_the_score(model, others, dtype):
 
 @each_model
 def test_explanations_still_add_up_when_others_have_moved_the_items(model):
-    rec, others = fitted(model, EVENTS), make_events(seed=1).query("who != 'u01'")
+    rec, others = fitted(model, EVENTS, refit_after=None), make_events(seed=1).query("who != 'u01'")
     rec.partial_fit(others, others.y)
     for user, last in (("u01", "drift"), ("stranger", "baseline")):
         parts = rec.explain(user, 120)

@@ -51,13 +51,18 @@ def assert_grams_are_current(rec):
 
 
 @each_model
-def test_histories_merge_as_in_one_fit(model):
+@pytest.mark.parametrize("refit_after", [None, 0.25])
+def test_counts_add_up_and_the_latest_batch_of_ratings_stands(model, refit_after):
     events = make_events()
     weights = np.random.default_rng(0).random(len(events))
-    rec = fitted(model, events[:60], weights[:60])
+    rec = fitted(model, events[:60], weights[:60], refit_after=refit_after)
+    batch = pd.Series(0, events.index)
     for part in np.array_split(np.arange(60, len(events)), 7):
+        batch[part] = part[0]
         rec.partial_fit(events.iloc[part], events.y[part], weights[part])
-    whole = fitted(model, events, weights)
+    is_latest = batch == batch.groupby([events.who, events.what]).transform("max")
+    kept = is_latest.to_numpy() | (model is ImplicitALS)
+    whole = fitted(model, events[kept], weights[kept])
     pd.testing.assert_frame_equal(history_table(rec), history_table(whole), rtol=1e-5)
     assert_grams_are_current(rec)
 
