@@ -7,6 +7,7 @@ import pytest
 from events import each_model, fitted, make_events
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.utils import estimator_html_repr
 
 from alsrec import ExplicitALS, Recommender, load, save
 
@@ -104,3 +105,23 @@ def test_added_features_must_have_the_columns_of_the_fit():
 def test_features_by_position_are_refused():
     with pytest.raises(ValueError, match="have no ids"):
         Recommender(ExplicitALS(item_features=np.ones((50, 2)))).fit(EVENTS, EVENTS.y)
+
+
+def test_feature_names_are_checked_after_a_load_and_a_further_fit(tmp_path):
+    save(with_features(ExplicitALS, item_features=ITEMS), tmp_path / "model")
+    for rec in (load(tmp_path / "model"), load(tmp_path / "model").fit(EVENTS, EVENTS.y)):
+        with pytest.raises(ValueError, match="columns of item_features differ"):
+            rec.add_items(ITEMS[["what", "even", "odd"]])
+        assert 7 in rec.add_items(ITEMS[:1].assign(what=7)).item_ids_
+
+
+@pytest.mark.parametrize("show", [repr, str, estimator_html_repr])
+@pytest.mark.parametrize("side", ["user_features", "item_features"])
+def test_printing_a_recommender_shows_no_features(show, side):
+    features = pd.DataFrame({"id": ["ann@example.org"], "income": [73519]})
+    rec = Recommender(ExplicitALS(), **{side: features})
+    text = show(rec)
+    assert side in text
+    assert "ann@" not in text
+    assert "73519" not in text
+    assert getattr(rec, side) is features

@@ -184,3 +184,21 @@ def test_misuse_is_explained(counts):
         evaluate(implicit(), test, train=train)
     with pytest.raises(TypeError, match="alsrec model"):
         evaluate(Ridge(), test)
+
+
+def test_lists_with_seen_items_are_not_judged_by_a_test_without_repeats():
+    pairs = make_interactions(200, 100, as_frame=True, random_state=0)[["user", "item"]]
+    events, scorer = pd.concat([pairs, pairs[::2]]), Scorer(exclude_seen=False)
+
+    def fold(**options):
+        train, test = next(UserKFold(3, random_state=0, **options).split(events))
+        return Recommender(implicit()).fit(events.iloc[train]), events.iloc[test]
+
+    rec, test = fold()
+    for judge in (scorer, lambda *both: evaluate(*both, exclude_seen=False)):
+        with pytest.raises(ValueError, match=r"UserKFold\(repeats=True\)"):
+            judge(rec, test)
+    assert Scorer()(rec, test) > 0
+    assert scorer(*fold(repeats=True)) > 0
+    # Where nobody repeats anything, such a test is the natural one.
+    assert scorer(Recommender(implicit()).fit(pairs[::2]), pairs[1::2]) > 0
