@@ -1,4 +1,5 @@
 import copy
+import linecache
 import multiprocessing
 import os
 import pickle
@@ -126,6 +127,11 @@ def test_a_refused_update_changes_nothing(model, pairs, y):
     np.testing.assert_equal(state(rec), before)
 
 
+def is_with(frame):
+    """A tracer can raise between a block's end and its ``__exit__``, where no signal arrives."""
+    return linecache.getline(frame.f_code.co_filename, frame.f_lineno).lstrip().startswith("with ")
+
+
 def traced_update(rec, stop=None):
     """Update, with Ctrl-C at step `stop` of the change. Return the line of alsrec at each step."""
     lines, outer, guards = [], sys.gettrace(), (serial_blas, rec.fitted_.lock)
@@ -143,7 +149,7 @@ def traced_update(rec, stop=None):
         nonlocal running
         if event == "return" and frame.f_code is change:
             running = False
-        elif event == "line" and running:
+        elif event == "line" and running and not is_with(frame):
             if len(lines) == stop:
                 raise KeyboardInterrupt
             lines.append((frame.f_code, frame.f_lineno))

@@ -15,7 +15,9 @@ GB = 2**30
 ROOMY = {"spark.driver.memory": "9G", "spark.executor.memory": "4096", "spark.executor.cores": "4"}
 
 
-@pytest.mark.parametrize("model", [ExplicitALS(40, max_iter=2), ImplicitALS(40, max_iter=2)])
+@pytest.mark.parametrize(
+    "model", [ExplicitALS(40, max_iter=2), ImplicitALS(40, max_iter=2, user_shrinkage=0)]
+)
 def test_the_formulas_bound_the_bytes_closely(model, monkeypatch):
     solve, sizes = Terms.solve, []
 
