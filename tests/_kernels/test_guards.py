@@ -48,6 +48,7 @@ def test_a_storm_of_interrupts_leaves_no_lock_held_and_blas_as_it_was(interrupt_
         while True:
             use_all()
 
+    use_all()  # The first use searches for libraries, which would take every interrupt.
     with blas.limit(limits=2):
         before = blas.info()
         for _ in range(1000):
@@ -78,6 +79,8 @@ def test_a_second_interrupt_at_any_bytecode_does_not_stop_the_undoing(step):
     state, steps, outer = {"a": 0, "b": 0}, itertools.count(), sys.gettrace()
 
     def trace(frame, event, _):
+        if not frame.f_globals["__name__"].startswith("alsrec."):  # Such as the collector's hooks.
+            return None
         frame.f_trace_opcodes = True
         if event == "opcode" and next(steps) == step:
             raise KeyboardInterrupt
