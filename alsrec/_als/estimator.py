@@ -18,6 +18,7 @@ from alsrec._data.parameters import check_number, check_option
 from alsrec._kernels.threads import serial_blas
 
 QUIET_TRIAL: dict[str, Any] = {"early_stopping": False, "verbose": False, "init": "random"}
+_LEAST_GAIN = 1e-4  # A smaller share of the validation score is no improvement.
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -198,6 +199,7 @@ class BaseALS(FactorModel):
         for _ in self._sweeps(alternation, settings):
             ranker = Ranker(self._snapshot(alternation, settings), settings.n_threads)
             scores.append(measures.score(ranker, test))
-            if len(scores) - 1 - np.argmax(scores) >= settings.n_iter_no_change:
+            before, since = np.split(scores, [max(len(scores) - settings.n_iter_no_change, 0)])
+            if before.size and since.max() <= before.max() + _LEAST_GAIN * abs(before.max()):
                 break
         return np.array(scores)

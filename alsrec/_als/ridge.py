@@ -27,7 +27,7 @@ class FeatureRidge:
         self.strength: float | None = None
         self.guides_rows, self._trust = guides_rows, 0.0
 
-    def choose_strength(self, targets: np.ndarray) -> None:
+    def choose_strength(self, targets: np.ndarray, least_trust: float) -> None:
         """Take the strength that most surely predicts held-out rows better than their mean does."""
         rows = np.random.default_rng(self._seed).permutation(np.flatnonzero(self._weights))
         if len(rows) < _FEWEST_ROWS:
@@ -46,8 +46,8 @@ class FeatureRidge:
             total += float(self._weights[held] @ squares)
         gain = np.hstack(gains, dtype=float)
         lower_bounds = gain.mean(axis=1) - 2 * gain.std(axis=1) / np.sqrt(gain.shape[1])
-        if lower_bounds.max() > 0:
-            best = lower_bounds.argmax()
+        best = lower_bounds.argmax()
+        if lower_bounds[best] > 0 and gain[best].sum() > least_trust * total:
             self.strength = _STRENGTHS[best] / (_LOOSENING if self.guides_rows else 1)
             self._trust = float(gain[best].sum() / total)
 

@@ -13,6 +13,8 @@ from alsrec._kernels import dense
 from alsrec._kernels.rows import RowSet, Solver
 
 _REFITS = 5  # For features that get no more, because the sweeps are over.
+# A new row in a model of counts is nothing but its features, and a typical row beats such weak ones.
+_LEAST_TRUST = 0.025
 
 
 class Side:
@@ -70,7 +72,7 @@ class Side:
         targets = self._bias_and_factors()
         if units is not None:
             targets[:, 1:] *= units.astype(self.dtype)
-        self.ridge.choose_strength(targets)
+        self.ridge.choose_strength(targets, _LEAST_TRUST if units is None else 0)
         for _ in range(1 if self.ridge.guides_rows else _REFITS):
             self.fit_features()
 

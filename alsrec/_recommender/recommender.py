@@ -113,11 +113,12 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
             raise ValueError(
                 "There is nothing to learn from: X has 0 samples, or only zero weights or counts."
             )
-        shape = training.index_ids(layout, events.users, events.items)
-        feedback = feedback.for_weights(*events.weight_scale())
-        entries = feedback.merge(events.cells(events.users.codes, events.items.codes), shape)
-        del events
-        training.finish(Dataset(entries, feedback, training.features), entries, n_events)
+        with training.turn:
+            shape = training.index_ids(layout, events.users, events.items)
+            feedback = feedback.for_weights(*events.weight_scale())
+            entries = feedback.merge(events.cells(events.users.codes, events.items.codes), shape)
+            del events
+            training.finish(Dataset(entries, feedback, training.features), entries, n_events)
         return self
 
     @classmethod

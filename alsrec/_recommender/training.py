@@ -16,6 +16,7 @@ from alsrec._recommender.fitted import Fitted
 from alsrec._recommender.history import History
 from alsrec._recommender.keyed_features import read_keyed
 from alsrec._recommender.layout import Layout
+from alsrec._recommender.locking import ReadWriteLock
 from alsrec._recommender.side_features import FeatureRows
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class Training:
-    """Checks the parameters. Then `index_ids` takes the ids, and `finish` the data."""
+    """Checks the parameters. Then, within `turn`, `index_ids` takes the ids and `finish` the data."""
 
     def __init__(self, recommender: "Recommender") -> None:
         check_model(recommender.estimator)
@@ -39,6 +40,10 @@ class Training:
         self.dtype = np.dtype(recommender.dtype)
         check_option("dtype", self.dtype.name, "float32", "float64")
         check_refit_after(recommender.refit_after)
+        previous = getattr(recommender, "fitted_", None)
+        self._lock = ReadWriteLock() if previous is None else previous.lock
+        #: Updates wait for a fit, which would otherwise undo them. Readers do not.
+        self.turn = self._lock.unchanging
 
     def index_ids(self, layout: Layout, users: Ids, items: Ids) -> tuple[int, int]:
         """Give each id its row, and each row its side features. Return the matrix's shape."""
@@ -51,31 +56,28 @@ class Training:
 
     def finish(self, data: Dataset, history: Entries | None, n_events: int) -> None:
         """Fit the model, and put it in the place of the recommender's last one."""
-        previous = getattr(self._recommender, "fitted_", None)
-        warm = previous is not None and getattr(self.model, "warm_start", False)
+        warm = hasattr(self._recommender, "fitted_") and getattr(self.model, "warm_start", False)
         model = self.model.set_predictor(self.model.train(data, self._start() if warm else None))
         fitted = Fitted(model, data.feedback, self._ids, self._layout, None, self._feature_names)
         fitted.by_user, fitted.n_fitted = None if history is None else History(history), n_events
         fitted.features = FeatureRows.of(*data.features)
-        fitted.lock = fitted.lock if previous is None else previous.lock
-        with fitted.lock.unchanging:
-            self._recommender.fitted_ = fitted
+        fitted.lock = self._lock
+        self._recommender.fitted_ = fitted
 
     def _start(self) -> Predictor:
         """What the last fit learned, in the order of the new ids."""
-        with self._recommender.fitted_.lock.unchanging:
-            previous = self._recommender.fitted_
-            if type(previous.model) is not type(self.model):
-                raise ValueError(
-                    "warm_start needs the same model as the last fit, which had "
-                    f"{type(previous.model).__name__}. Set warm_start=False."
-                )
-            users, items = (
-                previous.ids[side].find(self._ids[side].ids, f"The {SIDE_NAMES[side]} column of X")
-                for side in SIDES
+        previous = self._recommender.fitted_
+        if type(previous.model) is not type(self.model):
+            raise ValueError(
+                "warm_start needs the same model as the last fit, which had "
+                f"{type(previous.model).__name__}. Set warm_start=False."
             )
-            predictor, n_threads = previous.model.ranker()
-            return predictor.select(users, items, n_threads)
+        users, items = (
+            previous.ids[side].find(self._ids[side].ids, f"The {SIDE_NAMES[side]} column of X")
+            for side in SIDES
+        )
+        predictor, n_threads = previous.model.ranker()
+        return predictor.select(users, items, n_threads)
 
 
 def check_refit_after(share: float | None) -> None:

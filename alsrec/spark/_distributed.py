@@ -51,7 +51,8 @@ class SparkDataset(Dataset):
         def less(block: tuple[Span, Entries]) -> tuple[Span, Entries]:
             (side, rows), part = block
             own, other = (users, items) if side == USERS else (items, users)
-            return block[0], part.without(own - rows.start, other)
+            here = (rows.start <= own) & (own < rows.stop)
+            return block[0], part.without(own[here] - rows.start, other[here])
 
         return SparkDataset(self._merged.map(less), self._spans, self._merge, self.features)
 

@@ -86,7 +86,7 @@ def fit(
         raise TypeError("Side features stay on the driver. Pass their DataFrame's toPandas().")
 
     context = interactions.sparkSession.sparkContext
-    with Resources(context) as resources:
+    with training.turn, Resources(context) as resources:
         chunks = resources.cache(read_chunks(events, names, feedback, dtype))
         id_counts = count_ids(chunks)
         users, items = (Ids(np.empty(0, int), c.ids, c.type, "interactions") for c in id_counts)

@@ -76,7 +76,8 @@ def test_tol_stops_at_the_first_small_improvement():
 def test_early_stopping_refits_all_entries_for_the_best_number_of_sweeps(model, make):
     X = make(200, 100, random_state=0)
     model.set_params(early_stopping=True, max_iter=200, random_state=0).fit(X)
-    assert len(model.validation_scores_) == model.n_iter_ + model.n_iter_no_change
+    assert model.n_iter_ == model.validation_scores_.argmax() + 1
+    assert len(model.validation_scores_) <= min(model.n_iter_ + model.n_iter_no_change, 100)
     factors = model.item_factors_
     model.set_params(early_stopping=False, max_iter=model.n_iter_, tol=0).fit(X)
     assert_array_equal(model.item_factors_, factors)
