@@ -1,6 +1,7 @@
 """Measure the default models on real data, beside their peers, and optionally tune on gowalla."""
 
 import itertools
+import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from types import ModuleType
@@ -17,9 +18,9 @@ from sklearn.metrics import root_mean_squared_error
 from sklearn.model_selection import ParameterGrid
 from threadpoolctl import threadpool_limits
 
-from alsrec import ExplicitALS, ImplicitALS
+from alsrec import ExplicitALS, ImplicitALS, Recommender
 from alsrec.metrics import ndcg_at_n, recall_at_n
-from alsrec.model_selection import mask_split
+from alsrec.model_selection import TimeSplit, evaluate, mask_split
 
 RATINGS = "ml-latest-small", "filmtrust"
 INTERACTIONS = "lastfm-2k", "citeulike-a", "online-retail", "gowalla"
@@ -68,6 +69,21 @@ def rating_rows(splits: ModuleType, threads: int) -> Rows:
         train, test = (part.tocoo() for part in splits.explicit(name))
         seconds, predicted = rate(train, test)
         yield name, library, root_mean_squared_error(test.data, predicted), seconds
+
+
+def later_rows(splits: ModuleType, threads: int) -> Rows:
+    """RMSE on the latest fifth of the ratings, beside that of user and item biases."""
+    warnings.filterwarnings("ignore", ".* that were not in fit")  # Those are the subject.
+    for name, file in (("ml-latest-small", "ratings.csv"), ("movietweetings", "events.csv.gz")):
+        columns = ["user", "item", "rating", "time"]
+        ratings = pd.read_csv(splits.DATA / name / file, header=0, names=columns)
+        train, test = (ratings.iloc[rows] for rows in next(TimeSplit(time="time").split(ratings)))
+        model = Recommender(ExplicitALS(n_threads=threads), user="user", item="item")
+        model.set_params(random_state=0).fit(train, train["rating"])
+        parts = {f"new {side}s": test[~test[side].isin(train[side])] for side in ("item", "user")}
+        for label, part in ({"all": test} | parts).items():
+            result = evaluate(model, part, part["rating"], metrics="rmse")
+            yield name, label, len(part), result["model"]["rmse"], result["baseline"]["rmse"]
 
 
 def sweep_rows(splits: ModuleType, threads: int) -> Rows:
@@ -153,8 +169,8 @@ def main() -> None:
     options.add_argument(
         "--tables",
         nargs="+",
-        choices=["ratings", "ranking", "tuned"],
-        default=["ratings", "ranking"],
+        choices=["ratings", "later", "ranking", "tuned"],
+        default=["ratings", "later", "ranking"],
         help='"tuned" searches on gowalla, which takes minutes',
     )
     args = options.parse_args()
@@ -164,6 +180,9 @@ def main() -> None:
         print_table(["data", "model", "RMSE", "seconds"], rating_rows(splits, args.threads), 15)
         header = ["data", '"auto" sweep, ms', "fixed sweep, ms", "ratio"]
         print_table(header, sweep_rows(splits, args.threads), 15)
+    if "later" in args.tables:
+        header = ["data", "ratings of", "number", "ExplicitALS", "biases"]
+        print_table(header, later_rows(splits, args.threads), 15)
     if "ranking" in args.tables:
         header = ["data", "model", "NDCG@20", "Recall@20", "seconds"]
         print_table(header, ranking_rows(splits, args.threads), 15)

@@ -45,7 +45,7 @@ def fit_peer(train: Any, **settings: Any) -> Any:
 
 
 def race(name: str) -> list[Any]:
-    """How soon we reach the NDCG of implicit's defaults, changing only the number of epochs."""
+    """How soon we reach the NDCG of implicit's defaults. The peer has no shrinkage to choose."""
     if name == "music":
         train, test = splits.split(workload(options.shared, name), 0.2)
         test, repeats = test[:MUSIC_USERS], 1
@@ -53,8 +53,9 @@ def race(name: str) -> list[Any]:
         (train, test), repeats = splits.implicit(name), 3
     slow, peer = timed(partial(fit_peer, train), repeats)
     target = ndcg(peer, train, test)
-    epochs = next(n for n in EPOCHS if ndcg(fit_ours(train, max_iter=n), train, test) >= target)
-    fast = timed(partial(fit_ours, train, max_iter=epochs), repeats)[0]
+    fit = partial(fit_ours, train, user_shrinkage=0)
+    epochs = next(n for n in EPOCHS if ndcg(fit(max_iter=n), train, test) >= target)
+    fast = timed(partial(fit, max_iter=epochs), repeats)[0]
     return [name, target, slow, epochs, fast, slow / fast]
 
 
@@ -133,7 +134,7 @@ def planted(seed: int) -> Iterator[list[Any]]:
 
 def peak_memory(train: Any) -> list[Any]:
     """Seconds, sweeps and the whole process's peak megabytes, as Linux reports them."""
-    seconds, model = timed(partial(ExposureALS(random_state=0).fit, train))
+    seconds, model = timed(partial(ExposureALS(user_shrinkage=0, random_state=0).fit, train))
     return [seconds, model.n_iter_, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1000]
 
 
