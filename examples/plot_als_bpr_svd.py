@@ -41,4 +41,5 @@ plt.show()
 
 # %%
 # The SVD spends its factors on the means that fill the gaps, where ALS fits only the ratings.
-# ``ExposureALS`` ranks by relevance alone, so it trails at predicting what users find unaided.
+# ``ExposureALS`` ranks by relevance alone, so with few factors it trails at predicting what users
+# find unaided.

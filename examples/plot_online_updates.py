@@ -60,8 +60,9 @@ ax.legend()
 plt.show()
 
 # %%
-# Updates leave other users' factors and the learned priors as they were, so retrain from time to
-# time. With ``warm_start``, the fit starts from the saved factors of the ids that it knows.
+# Updates leave other users' factors and the learned priors as they were, until a quarter of the
+# ratings have changed and ``partial_fit`` refits the model. You can also retrain sooner. With
+# ``warm_start``, the fit starts from the saved factors of the ids that it knows.
 known = pd.concat([past, stream])
 candidate = alsrec.load(path).fit(known, known["rating"], weights(known))
 print(f"sweeps: {trained.estimator_.n_iter_} from scratch, {candidate.estimator_.n_iter_} warm")

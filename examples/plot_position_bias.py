@@ -38,7 +38,7 @@ left.errorbar(bias.positions, bias.examination, errors, fmt=".", label="Estimate
 left.set(xlabel="Position", ylabel="Chance of being examined", ylim=(0, None))
 left.legend()
 
-# Linear confidence lets a weight count in full. A logarithm would flatten it.
+# Linear confidence lets repeated clicks count in full. A logarithm would flatten them.
 model = ImplicitALS(8, reg=30, alpha=3, confidence="linear")
 for label, sample_weight in (("Unweighted", None), ("Weighted", weights)):
     shop = Recommender(model, random_state=0).fit(clicks, sample_weight=sample_weight)

@@ -49,12 +49,14 @@ print(shop.recommend_from_history(["tent", "stove"], n=3))
 print(shop.similar_items("flour", n=3))
 
 # %%
-# Each purchase adds a share to a recommendation's score, and the shares add up to it.
+# Each purchase adds a share to a recommendation's score, and the product's popularity may add one
+# too. The shares add up to the score.
 best = shop.recommend("C1", n=1).iloc[0]
 reasons = shop.explain("C1", best["item"])
+labels = reasons["item"].where(reasons["source"] == "history", "(popularity)")
 
 figure, ax = plt.subplots(figsize=(6, 3.5), layout="constrained")
-ax.barh(reasons["item"][::-1], reasons["contribution"][::-1])
+ax.barh(labels[::-1], reasons["contribution"][::-1])
 ax.axvline(0, color="black", linewidth=0.8)
 ax.set_xlabel(f"Contribution to the score of {best['score']:.2f}")
 ax.set_title(f"Why C1 is offered: {best['item']}")
