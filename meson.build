@@ -45,6 +45,7 @@ kernels = {
   '_neighbours': levels,
   '_rows': levels,
   '_sparse': once,
+  '_time': levels,
   '_top': levels,
 }
 

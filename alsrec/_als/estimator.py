@@ -17,7 +17,7 @@ from alsrec._data.entries import ITEMS, SIDE_NAMES, USERS
 from alsrec._data.parameters import check_number, check_option
 from alsrec._kernels.threads import serial_blas
 
-QUIET_TRIAL: dict[str, Any] = {"early_stopping": False, "verbose": False, "init": "random"}
+_QUIET_TRIAL: dict[str, Any] = {"early_stopping": False, "verbose": False, "init": "random"}
 _LEAST_GAIN = 1e-4  # A smaller share of the validation score is no improvement.
 
 
@@ -74,6 +74,10 @@ class BaseALS(FactorModel):
         seed = int(np.random.default_rng(settings.seed).integers(2**31))
         return settings.replace(solver=solver, seed=seed, features_guide=True)
 
+    def quick(self, settings: Settings) -> Settings:
+        sizes = {"n_components": min(self.n_components, 32), "max_iter": min(self.max_iter, 3)}
+        return settings.replace(**sizes | _QUIET_TRIAL)
+
     def _with_trials(self, data: Dataset, settings: Settings) -> Settings:
         """End `resolve`: side features guide the rows unless a trial shows that to do harm."""
         if all(features is None for features in data.features):
@@ -84,7 +88,7 @@ class BaseALS(FactorModel):
             return settings
         scores = []
         for guide in (True, False):
-            quick = settings.replace(**QUIET_TRIAL, features_guide=guide, user_shrinkage=0)
+            quick = settings.replace(**_QUIET_TRIAL, features_guide=guide, user_shrinkage=0)
             scores.append(trial.score(self.learn(trial.known, quick), settings.n_threads))
         # Guiding also ranks new items better, which the trial does not see, so it wins a tie.
         margin = 0 if data.feedback.is_predicted else 0.01 * scores[1]

@@ -13,7 +13,7 @@ from alsrec._kernels import dense
 from alsrec._kernels.rows import RowSet, Solver
 
 _REFITS = 5  # For features that get no more, because the sweeps are over.
-# A new row in a model of counts is nothing but its features, and a typical row beats such weak ones.
+# In a model of counts a new row is nothing but its features, and a typical row beats weaker ones.
 _LEAST_TRUST = 0.025
 
 

@@ -107,6 +107,10 @@ class Query:
         Their side features.
     feedback : Feedback or None
         Says which of the `seen` entries make up the `history`. None means all.
+    events : Entries, a function that fetches them, or None
+        With times, the log of what was `seen`.
+    fading : function or None
+        Weighs the `seen` entries by their age, given those events.
     """
 
     def __init__(
@@ -115,8 +119,19 @@ class Query:
         rows: np.ndarray | None = None,
         features: Features | None = None,
         feedback: Feedback | None = None,
+        events: Entries | Callable[[], Entries] | None = None,
+        fading: Callable[[Entries, Entries], Entries] | None = None,
     ) -> None:
         self._seen, self.rows, self.features, self.feedback = seen, rows, features, feedback
+        self._events, self.fading, self.has_times = events, fading, events is not None
+
+    @property
+    def events(self) -> Entries:
+        """An entry for each event, whose value is its time. Only a query that `has_times`."""
+        if not isinstance(self._events, Entries):
+            assert self._events is not None
+            self._events = self._events()
+        return self._events
 
     @property
     def seen(self) -> Entries:
@@ -128,13 +143,15 @@ class Query:
     @property
     def history(self) -> Entries:
         """What a model learns from."""
-        return self.seen if self.feedback is None else self.feedback.informative(self.seen)
+        seen = self.seen if self.fading is None else self.fading(self.seen, self.events)
+        return seen if self.feedback is None else self.feedback.informative(seen)
 
     def take(self, kept: np.ndarray) -> "Query":
         rows, features = (
             None if part is None else part[kept] for part in (self.rows, self.features)
         )
-        return Query(self.seen.take(kept), rows, features, self.feedback)
+        events = self.events.take(kept) if self.has_times else None
+        return Query(self.seen.take(kept), rows, features, self.feedback, events, self.fading)
 
     def __len__(self) -> int:
         return self.seen.shape[0] if self.rows is None else len(self.rows)

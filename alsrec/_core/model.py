@@ -42,7 +42,7 @@ class BaseModel(BaseEstimator):
     """Parameters, and the way from them and a `Dataset` to a `Predictor`.
 
     A subclass is a dataclass of its parameters. It names its `predictor_class` and writes `learn`,
-    and may extend `feedback`, `check_parameters` and `resolve`. None of these changes the model.
+    and may extend `feedback`, `check_parameters`, `resolve` and `quick`. None changes the model.
     """
 
     predictor_class: ClassVar[type[Predictor]]
@@ -71,14 +71,21 @@ class BaseModel(BaseEstimator):
         """Fit a new predictor. `start` is an earlier one of the same users and items."""
         raise NotImplementedError
 
+    def quick(self, settings: Settings) -> Settings:
+        """Settings for a rough fit, which is only to compare choices."""
+        return settings
+
     def train(self, data: Dataset, start: Predictor | None = None) -> Predictor:
-        """Resolve and learn. Every fit comes here, whether of a matrix, a table or on Spark."""
+        return self.learn(data, self.settle(data), start)
+
+    def settle(self, data: Dataset) -> Settings:
+        """Check the data and resolve. Every fit comes here: of a matrix, a table or on Spark."""
         if not self.takes_features and any(part is not None for part in data.features):
             raise ValueError(
                 f"{type(self).__name__} takes no side features. Leave them out, or use "
                 "ExplicitALS or ImplicitALS."
             )
-        return self.learn(data, self.resolve(data), start)
+        return self.resolve(data)
 
     def set_predictor(self, predictor: Predictor) -> Self:
         """Replace all that an earlier fit left, in one step."""

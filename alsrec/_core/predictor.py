@@ -95,6 +95,19 @@ class Predictor:
     def check(self) -> None:
         """Raise a ValueError for a damaged file that the fields' shapes have not shown up."""
 
+    def profiles_of_new(self, query: Query, n_threads: int) -> Profiles:
+        """As `profiles`, but they need be right only for items that the user has not seen."""
+        return self.profiles(query, n_threads)
+
+    def explain(
+        self, query: Query, item: int, n_threads: int
+    ) -> tuple[np.ndarray, dict[str, float]]:
+        """One user's `contributions` and `named_parts`."""
+        history, shares = query.history, np.empty(0)
+        if history.values.size:
+            shares = self.contributions(history, item, n_threads).astype(np.float64)
+        return shares, self.named_parts(query, item, n_threads)
+
     def named_parts(self, query: Query, item: int, n_threads: int) -> dict[str, float]:
         """The parts of one user's score that are neither contributions nor the baseline."""
         return {}

@@ -26,9 +26,11 @@ class Ranker(NamedTuple):
 
     def top_lists(self, query: Query, n: int, exclude_seen: bool, filters: Filters) -> Found:
         """As `top`, in memory that follows what the filters leave, however large `n` is."""
-        if exclude_seen:
-            filters = filters.without(query.seen)
-        return self._search(self.predictor.index(), self.profiles(query), n, filters)
+        if not exclude_seen:
+            return self._search(self.predictor.index(), self.profiles(query), n, filters)
+        filters = filters.without(query.seen)
+        profiles = self.predictor.profiles_of_new(query, self.n_threads)
+        return self._search(self.predictor.index(), profiles, n, filters)
 
     def similar_lists(
         self, side: int, rows: np.ndarray, n: int, filters: Filters, metric: str

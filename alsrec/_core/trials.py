@@ -41,13 +41,13 @@ class Trial:
         return measures.score(Ranker(predictor, n_threads), self._test)
 
 
-def with_shrinkage(model: BaseModel, data: Dataset, settings: Settings, **quick: Any) -> Settings:
-    """Resolve `user_shrinkage` to the one that ranks best. `quick` changes the trial's settings."""
+def with_shrinkage(model: BaseModel, data: Dataset, settings: Settings) -> Settings:
+    """Resolve `user_shrinkage` to the one that ranks best."""
     if settings.user_shrinkage != "auto":
         return settings
     if (trial := Trial.of(data)) is None:
         return settings.replace(user_shrinkage=_SHRINKAGES[0])
-    predictor: Any = model.learn(trial.known, settings.replace(user_shrinkage=1, **quick))
+    predictor: Any = model.learn(trial.known, model.quick(settings).replace(user_shrinkage=1))
     scores = []
     for strength in _SHRINKAGES:
         predictor.shrinkage = predictor.shrinkage and replace(

@@ -153,7 +153,10 @@ class BPR(FactorModel):
         return Counts(heeds_size=False)
 
     def resolve(self, data: Dataset) -> Settings:
-        return with_shrinkage(self, data, super().resolve(data), max_iter=-(-self.max_iter // 4))
+        return with_shrinkage(self, data, super().resolve(data))
+
+    def quick(self, settings: Settings) -> Settings:
+        return settings.replace(max_iter=-(-self.max_iter // 4))
 
     def learn(self, data: Dataset, settings: Settings, start: None = None) -> BPRPredictor:
         entries, reg = data.entries, float(settings.reg)

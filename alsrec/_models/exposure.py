@@ -157,8 +157,11 @@ class ExposureALS(FactorModel):
         settings = super().resolve(data).replace(reg=reg, prior_strength=strength)
         if self.reg != "auto" and self.user_shrinkage == "auto":
             return settings.replace(user_shrinkage=0)
-        quick = {"n_components": min(self.n_components, 32), "max_iter": min(self.max_iter, 4)}
-        return with_shrinkage(self, data, settings, **quick)
+        return with_shrinkage(self, data, settings)
+
+    def quick(self, settings: Settings) -> Settings:
+        k, n_sweeps = min(self.n_components, 32), min(self.max_iter, 4)
+        return settings.replace(n_components=k, max_iter=n_sweeps)
 
     @serial_blas  # The tiles have the threads.
     def learn(self, data: Dataset, settings: Settings, start: None = None) -> ExposurePredictor:

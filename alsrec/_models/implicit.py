@@ -8,7 +8,7 @@ import numpy as np
 from alsrec._als.als_predictor import ALSPredictor
 from alsrec._als.alternation import Penalty
 from alsrec._als.docstrings import with_shared_docs
-from alsrec._als.estimator import QUIET_TRIAL, BaseALS
+from alsrec._als.estimator import BaseALS
 from alsrec._als.fixed_penalty import FixedPenalty
 from alsrec._als.objective import Objective
 from alsrec._als.side import Sides
@@ -128,8 +128,7 @@ class ImplicitALS(BaseALS):
         settings = self._with_trials(data, settings.replace(alpha=float(alpha), reg=float(reg)))
         if self.reg != "auto" and self.user_shrinkage == "auto":
             return settings.replace(user_shrinkage=0)
-        quick = {"n_components": min(self.n_components, 32), "max_iter": min(self.max_iter, 3)}
-        return with_shrinkage(self, data, settings, **quick | QUIET_TRIAL)
+        return with_shrinkage(self, data, settings)
 
     def learn(self, data: Dataset, settings: Settings, start: Any = None) -> ALSPredictor:
         return super().learn(data, settings, start).with_shrinkage(data, settings.user_shrinkage)

@@ -8,6 +8,7 @@ from alsrec._data.feedback import Cells, Feedback
 from alsrec._data.ids import Ids
 from alsrec._data.strays import refuse_stray_weight
 from alsrec._data.tables import read_numbers
+from alsrec._recommender.timed_events import are_latest
 
 #: A smaller weight is raised to this, so that float32 does not round its event away.
 _LEAST_WEIGHT = 1e-20
@@ -18,6 +19,19 @@ class Events(NamedTuple):
     items: Ids
     values: np.ndarray
     weights: np.ndarray | None
+    #: As float64, if there is a time column.
+    times: np.ndarray | None = None
+
+    def take(self, kept: np.ndarray) -> "Events":
+        rest = (None if part is None else part[kept] for part in (self.weights, self.times))
+        return Events(self.users.take(kept), self.items.take(kept), self.values[kept], *rest)
+
+    def standing(self, feedback: Feedback) -> "Events":
+        """With times, only the latest ratings of a pair count."""
+        if self.times is None or not feedback.is_predicted:
+            return self
+        kept = are_latest(self.users.codes, self.items.codes, self.times)
+        return self if kept.all() else self.take(np.flatnonzero(kept))
 
     def cells(self, rows: np.ndarray, columns: np.ndarray) -> Cells:
         """The events, given the row and column of each."""
@@ -37,6 +51,7 @@ def read_events(
     feedback: Feedback,
     dtype: np.dtype,
     earlier: np.ndarray | None = None,
+    times: np.ndarray | None = None,
 ) -> Events:
     """Check the values beside a sample of `earlier` ones, and drop the rows that do not count."""
     (users, items), n_rows = ids, len(ids[0].codes)
@@ -46,12 +61,11 @@ def read_events(
         refuse_stray_weight(weights, "sample_weight at row {}".format)
         kept, weights = kept & (weights > 0), np.maximum(weights, _LEAST_WEIGHT).astype(dtype)
     rows: Any = range(n_rows)
+    events = Events(users, items, values, weights, times)
     if not kept.all():
-        rows = np.flatnonzero(kept)
-        users, items, values = users.take(rows), items.take(rows), values[rows]
-        weights = None if weights is None else weights[rows]
-    feedback.check_values(values, lambda event: f"y at row {rows[event]}", earlier)
-    return Events(users, items, values, weights)
+        events = events.take(rows := np.flatnonzero(kept))
+    feedback.check_values(events.values, lambda event: f"y at row {rows[event]}", earlier)
+    return events.standing(feedback)
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:

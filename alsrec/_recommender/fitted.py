@@ -2,11 +2,12 @@
 
 import copy
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from alsrec._core import BaseModel, Query
+from alsrec._core import BaseModel, Query, Ranker
 from alsrec._data.entries import ITEMS, USERS, Entries
 from alsrec._data.features import Features
 from alsrec._data.feedback import Feedback
@@ -17,6 +18,7 @@ from alsrec._recommender.history import History
 from alsrec._recommender.layout import Layout
 from alsrec._recommender.locking import ReadWriteLock
 from alsrec._recommender.side_features import FeatureRows
+from alsrec._recommender.timeline import Timeline
 
 
 @dataclass(repr=False)
@@ -35,6 +37,8 @@ class Fitted:
     #: The events, added or removed, up to the model's last fit and since then.
     n_fitted: int = 0
     n_changed: int = 0
+    #: None without a time column.
+    timeline: Timeline | None = None
     #: The same entries by item, which only updates need and so the first of them makes.
     by_item: History | None = None
     #: One lock serves a Recommender for life: whatever replaces this object takes it over.
@@ -43,7 +47,8 @@ class Fitted:
     def __getstate__(self) -> dict[str, Any]:
         with self.lock.unchanging:  # Pickle reads the arrays later, so it needs copies.
             by_user = self.by_user and History(self.entries())
-            return vars(replace(self, by_user=by_user, by_item=None).copy())
+            timeline = self.timeline and self.timeline.with_log(self.timeline.whole(self.shape))
+            return vars(replace(self, by_user=by_user, by_item=None, timeline=timeline).copy())
 
     def copy(self) -> "Fitted":
         """A twin that can be changed while this one serves. The caller holds `lock.unchanging`."""
@@ -52,6 +57,7 @@ class Fitted:
         by_user, by_item = (history and history.copy() for history in (self.by_user, self.by_item))
         user_features, item_features = (part and part.copy() for part in self.features)
         parts: dict[str, Any] = {"ids": (users, items), "features": (user_features, item_features)}
+        parts["timeline"] = self.timeline and self.timeline.copy(model.predictor_)
         return replace(self, model=model, by_user=by_user, by_item=by_item, **parts)
 
     @property
@@ -62,9 +68,18 @@ class Fitted:
     def dtype(self) -> np.dtype:
         return self.model.predictor_.dtype
 
+    def ranker(self) -> Ranker:
+        """What makes the lists and scores for users: the model, with whatever time adds."""
+        ranker, mix = self.model.ranker(), self.timeline and self.timeline.mix
+        return Ranker(mix, ranker.n_threads) if mix else ranker
+
     def read_events(self, X: Any, y: Any, sample_weight: Any) -> Events:
-        ids, earlier = self.layout.read(Table(X)), self.by_user.sample() if self.by_user else None
-        return read_events(ids, y, sample_weight, self.feedback, self.dtype, earlier)
+        table, earlier, numbers = Table(X), self.by_user.sample() if self.by_user else None, None
+        ids = self.layout.read(table)
+        if self.timeline is not None:
+            self.timeline.refuse_strays(times := self.timeline.clock.read(table))
+            numbers = times.numbers
+        return read_events(ids, y, sample_weight, self.feedback, self.dtype, earlier, numbers)
 
     def feature_matrix(self, side: int) -> Features | None:
         features = self.features[side]
@@ -89,4 +104,7 @@ class Fitted:
         def fetch() -> Entries:
             return self.history(purpose, alternative).rows(rows, self.shape[ITEMS])
 
-        return Query(fetch, rows, feedback=self.feedback)
+        if (timeline := self.timeline) is None:
+            return Query(fetch, rows, feedback=self.feedback)
+        events = partial(timeline.logs[USERS].rows, rows, self.shape[ITEMS])
+        return Query(fetch, rows, None, self.feedback, events, timeline.fading)

@@ -1,6 +1,7 @@
 """Tables of pairs to score or to test on, whose ids may be unknown."""
 
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,8 @@ def read_test(
     users, rows, columns = read_pairs(fitted, X, "be evaluated")
     values = fitted.feedback.read_values(y, len(rows))
     weights = read_weights(sample_weight, len(rows))
-    everyone = Query(lambda: fitted.entries("be evaluated"), feedback=fitted.feedback)
+    events = partial(fitted.timeline.whole, fitted.shape) if fitted.timeline else None
+    everyone = Query(partial(fitted.entries, "be evaluated"), None, None, fitted.feedback, events)
     held = Cells(rows, columns, values, weights)
     held = held.take(~missing) if (missing := np.isnan(values)).any() else held
     test = Validation(fitted.feedback, users, everyone, held)

@@ -10,13 +10,12 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.utils import RegressorTags, Tags
 from sklearn.utils.validation import check_is_fitted
 
-from alsrec._core import BaseModel, Dataset, measures
+from alsrec._core import BaseModel, measures
 from alsrec._data.entries import ITEMS, SIDE_NAMES, USERS
 from alsrec._data.feedback import Counts
 from alsrec._data.ids import read_ids
-from alsrec._data.tables import Table, series_kind
+from alsrec._data.tables import series_kind
 from alsrec._recommender import serving, updates
-from alsrec._recommender.events import read_events
 from alsrec._recommender.fitted import Fitted
 from alsrec._recommender.keyed_features import read_keyed
 from alsrec._recommender.layout import Layout
@@ -39,6 +38,13 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
         from the last one's factors for the ids that both have.
     user, item : str or int, default=0 and 1
         The names or positions of the id columns.
+    time : str or int, default=None
+        The name or position of a column of dates, numbers or positions. From its latest events the
+        recommender learns what to make of age, order, trends and repeats. See :doc:`/time`.
+    half_life : timedelta, float, None or "auto", default="auto"
+        The age, at the user's own latest event, at which a pair weighs half as much in the model.
+        It is a duration for dates, and otherwise in the unit of `time`. With None nothing fades,
+        and "auto" chooses on the latest events.
     user_features, item_features : table or (ids, matrix), default=None
         Side features. A table has numeric columns beside an id column named as in X, or first if X
         has no names. The matrix of a pair may be sparse. Ids that have no events can be scored and
@@ -54,11 +60,19 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
     Attributes
     ----------
     estimator_ : alsrec model
-        The fitted model. Updates change it in place, and calls made on it do not wait for them.
+        The fitted model. Updates change or replace it, and calls made on it do not wait for them.
+        It lacks the order, trends and repeats that `time` adds.
     user_ids_, item_ids_ : ndarray
         The id of each row and column of the model's matrix.
     history_ : sparse matrix of shape (n_users, n_items)
         A copy of each pair's total count or mean rating.
+    half_life_ : timedelta, float or None
+        With `time`, the half-life in use.
+    time_weights_ : dict
+        With `time` and a model of counts, the weight of each signal: for items that are ``"new"``
+        to the user, for those ``"seen"``, and for a ``"new_user"``.
+    trend_half_lives_ : dict
+        The half-life of each trend among those signals.
     n_features_in_ : int
         The number of columns of X in `fit`.
 
@@ -80,6 +94,8 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
     _: KW_ONLY
     user: str | int = 0
     item: str | int = 1
+    time: str | int | None = None
+    half_life: Any = "auto"
     user_features: Any = None
     item_features: Any = None
     refit_after: float | None = 0.25
@@ -91,7 +107,7 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
         """Learn from a table of events. After an error the recommender is as it was.
 
         Rows of one user and item merge: ratings into their weighted mean, which weighs as much as
-        they did together, and counts into their weighted sum.
+        they did together, and counts into their weighted sum. With `time`, the last rating stands.
 
         Parameters
         ----------
@@ -102,23 +118,10 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
             but marks its item as seen.
         sample_weight : column of shape (n_events,), default=None
             How much each row counts. Rows with a weight of 0 are dropped. For counts, whole numbers
-            act as that many repeats, and other weights scale the confidence in full.
+            act as that many repeats, but in BPR and ExposureALS. Other weights scale the
+            confidence in full.
         """
-        training, table = Training(self), Table(X)
-        layout, feedback = Layout.of(table, self.user, self.item), training.model.feedback
-        events = read_events(layout.read(table), y, sample_weight, feedback, training.dtype)
-        if not (n_events := len(events.values)) or not (
-            feedback.is_predicted or events.values.any()
-        ):
-            raise ValueError(
-                "There is nothing to learn from: X has 0 samples, or only zero weights or counts."
-            )
-        with training.turn:
-            shape = training.index_ids(layout, events.users, events.items)
-            feedback = feedback.for_weights(*events.weight_scale())
-            entries = feedback.merge(events.cells(events.users.codes, events.items.codes), shape)
-            del events
-            training.finish(Dataset(entries, feedback, training.features), entries, n_events)
+        Training(self).run(X, y, sample_weight)
         return self
 
     @classmethod
@@ -168,7 +171,7 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
             Predicted ratings, which are not clipped, or preferences.
         """
         with (fitted := self._state()).lock.reading():
-            return fitted.model.ranker().pair_scores(*read_pairs(fitted, X, "predict"))
+            return fitted.ranker().pair_scores(*read_pairs(fitted, X, "predict"))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Measure the recommender on events that it has not seen. Higher is better.
@@ -186,7 +189,7 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
             in the user's history. With no relevant pair, it is 0.
         """
         with (fitted := self._state()).lock.reading():
-            return measures.score(fitted.model.ranker(), read_test(fitted, X, y, sample_weight))
+            return measures.score(fitted.ranker(), read_test(fitted, X, y, sample_weight))
 
     def recommend(
         self,
@@ -244,7 +247,8 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
         ----------
         history : column of item ids, or table
             One visitor's items, or the events of many, laid out as in `fit`. Unknown items are
-            ignored, and so is anything that the model holds about these users.
+            ignored, and so is anything that the model holds about these users. With `time`, a
+            column of items counts in order, the latest last.
         y, sample_weight : column of the same length, default=None
             As in `fit`.
         n, exclude_seen, allowed, banned
@@ -312,6 +316,8 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
             the explained item, appear where they are not zero. ``"baseline"`` is what biases,
             priors, side features or popularity give. ``"drift"`` is the gap between the user's
             stored factors and a fresh solve, which opens as other users' events move the items.
+            With `time` there are also ``"order"``, from the user's latest items, ``"trend"``, from
+            the item's rise or fall, and ``"repeat"``, for an item that the user has had.
         """
         with (fitted := self._state()).lock.reading():
             return serving.explain(fitted, user, item)
@@ -320,6 +326,7 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
         """Add events to the histories, and solve only their users and items again.
 
         After an error or Ctrl-C the model is as it was. Without an earlier fit, this is `fit`.
+        Once `refit_after` is passed, the call fits the model afresh.
 
         Parameters
         ----------
@@ -327,6 +334,7 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
             New events, laid out as in `fit`. Users and items may be new too.
         y, sample_weight : column of shape (n_events,), default=None
             As in `fit`. A count adds to the pair's earlier one, and a rating replaces it.
+            With `time`, it does so unless it is the older of the two.
         """
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y, sample_weight)
@@ -421,6 +429,18 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
             return fitted.feedback.totals(fitted.entries()).to_csr().copy()
 
     @property
+    def half_life_(self) -> Any:
+        return self._of_time("half_life")
+
+    @property
+    def time_weights_(self) -> dict[str, dict[str, float]]:
+        return self._of_time("time_weights")
+
+    @property
+    def trend_half_lives_(self) -> dict[str, Any]:
+        return self._of_time("trend_half_lives")
+
+    @property
     def n_features_in_(self) -> int:
         return self._state().layout.n_columns
 
@@ -428,6 +448,13 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         return self.fitted_
+
+    def _of_time(self, name: str) -> Any:
+        timeline = self._state().timeline
+        if timeline is None or name not in (report := timeline.report()):
+            kind = "" if name == "half_life" else " around a model of counts"
+            raise AttributeError(f"Only a Recommender that was fitted with time{kind} has {name}_.")
+        return report[name]
 
     def _similar(self, side: int, values: Any, n: int, choice: tuple[Any, Any], metric: str) -> Any:
         with (fitted := self._state()).lock.reading():

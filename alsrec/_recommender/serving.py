@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from alsrec._core import Query
-from alsrec._data.entries import ITEMS, SIDE_NAMES, USERS
+from alsrec._data.entries import ITEMS, SIDE_NAMES, USERS, Entries
 from alsrec._data.filters import Filters, pair_lists
 from alsrec._data.ids import IdIndex, Ids, IdType, read_ids
 from alsrec._data.parameters import check_number, check_option
@@ -13,6 +13,8 @@ from alsrec._data.tables import Table, is_table, make_table, series_kind
 from alsrec._kernels.ranking import Found, Lists
 from alsrec._recommender.events import read_events
 from alsrec._recommender.fitted import Fitted
+from alsrec._recommender.timed_events import in_order
+from alsrec._time.log import with_events
 
 
 class ListOptions(NamedTuple):
@@ -42,35 +44,43 @@ def recommend(
         excluded=_pairs(fitted, asked, exclude, "exclude"),
     )
     purpose = "leave out seen items" if exclude_seen else "recommend"
-    can_do_without = exclude_seen and not fitted.model.predictor_.needs_history
+    can_do_without = exclude_seen and not fitted.ranker().predictor.needs_history
     alternative = ", or pass it here as exclude, with exclude_seen=False" * can_do_without
     query = fitted.query(fitted.ids[USERS].locate_distinct(asked), purpose, alternative)
-    found = fitted.model.ranker().top_lists(query, n, exclude_seen, filters)
+    found = fitted.ranker().top_lists(query, n, exclude_seen, filters)
     return _ranked_table(kind, asked, SIDE_NAMES, fitted.ids[ITEMS], found)
 
 
 def for_visitors(
     fitted: Fitted, history: Any, y: Any, sample_weight: Any, options: ListOptions
 ) -> Any:
-    index = fitted.ids[ITEMS]
+    index, timeline, times = fitted.ids[ITEMS], fitted.timeline, None
     if of_many := is_table(history):
         table = Table(history, "history")
         visitors, items = fitted.layout.read(table)
         visitors.refuse_lookalikes()
         kind = None if table.kind == "numpy" else table.kind
+        times = None if timeline is None else timeline.clock.read(table).numbers
     else:
         items, kind = read_ids(history, "history"), series_kind(history)
         visitors = Ids(np.zeros_like(items.codes), np.zeros(1, np.int64), IdType(), "")
+        times = None if timeline is None else np.arange(len(items.codes), dtype=np.float64)
     # Visitors go by number, so that one whose rows are all dropped keeps a place.
     numbers = np.arange(len(visitors.distinct))
     ids = visitors._replace(distinct=numbers), items
-    events = read_events(ids, y, sample_weight, fitted.feedback, fitted.dtype)
+    events = read_events(ids, y, sample_weight, fitted.feedback, fitted.dtype, times=times)
     cells = events.cells(events.users.distinct[events.users.codes], index.locate(events.items))
-    entries = fitted.feedback.merge(cells.take(cells.columns >= 0), (len(numbers), len(index)))
+    known, shape, log = cells.columns >= 0, (len(numbers), len(index)), None
+    entries = fitted.feedback.merge(cells := cells.take(known), shape)
+    if timeline is not None and events.times is not None:
+        moments = (timeline.clock.moments if of_many else in_order)(events.times[known])
+        log = with_events(Entries.empty(shape, moments.dtype), *cells[:2], moments)
     features = fitted.model.predictor_.no_features(USERS, len(numbers))
-    query = Query(entries, None, features, fitted.feedback)
+    query = Query(
+        entries, None, features, fitted.feedback, log, timeline.fading if timeline else None
+    )
     asked, names = visitors._replace(codes=numbers), ("user" if of_many else None, "item")
-    found = fitted.model.ranker().top_lists(query, *options)
+    found = fitted.ranker().top_lists(query, *options)
     return _ranked_table(kind or fitted.layout.kind, asked, names, index, found)
 
 
@@ -89,14 +99,11 @@ def explain(fitted: Fitted, user: Any, item: Any) -> Any:
         raise ValueError("explain takes one user and one item. Call it for each pair.")
     query = fitted.query(fitted.ids[USERS].locate(users), "explain")
     column = index.require(items, "Only known items have an explanation.")
-    predictor, n_threads = ranker = fitted.model.ranker()
+    predictor, n_threads = ranker = fitted.ranker()
     history, score = query.history, ranker.pair_scores(query, np.array([0]), column).item()
-    shares = np.empty(0)
-    if history.values.size:
-        shares = predictor.contributions(history, column.item(), n_threads).astype(np.float64)
+    shares, named = predictor.explain(query, column.item(), n_threads)
 
     rounding = np.sqrt(np.finfo(fitted.dtype).eps) * (np.abs(shares).sum() + abs(score))
-    named = predictor.named_parts(query, column.item(), n_threads)
     named = {source: part for source, part in named.items() if abs(part) > rounding}
     if abs(baseline := score - shares.sum() - sum(named.values())) > rounding:
         named = {"baseline": baseline} | named

@@ -12,19 +12,25 @@ from alsrec._data.entries import ITEMS, SIDE_NAMES, SIDES, USERS, Entries
 from alsrec._data.features import Features, read_features
 from alsrec._data.ids import IdIndex, Ids
 from alsrec._data.parameters import check_number, check_option
+from alsrec._data.tables import Table
+from alsrec._recommender.events import read_events
 from alsrec._recommender.fitted import Fitted
 from alsrec._recommender.history import History
 from alsrec._recommender.keyed_features import read_keyed
 from alsrec._recommender.layout import Layout
 from alsrec._recommender.locking import ReadWriteLock
 from alsrec._recommender.side_features import FeatureRows
+from alsrec._recommender.timed_events import find_times
+from alsrec._recommender.timeline import Timeline
+from alsrec._time.clock import Clock
+from alsrec._time.log import make_log
 
 if TYPE_CHECKING:
     from alsrec._recommender.recommender import Recommender
 
 
 class Training:
-    """Checks the parameters. Then, within `turn`, `index_ids` takes the ids and `finish` the data."""
+    """Checks the parameters. Then call `run` or else, in its `turn`, `index_ids` and `finish`."""
 
     def __init__(self, recommender: "Recommender") -> None:
         check_model(recommender.estimator)
@@ -40,6 +46,8 @@ class Training:
         self.dtype = np.dtype(recommender.dtype)
         check_option("dtype", self.dtype.name, "float32", "float64")
         check_refit_after(recommender.refit_after)
+        if recommender.time is None and recommender.half_life not in ("auto", None):
+            raise ValueError("half_life needs times. Name their column as time.")
         previous = getattr(recommender, "fitted_", None)
         self._lock = ReadWriteLock() if previous is None else previous.lock
         #: Updates wait for a fit, which would otherwise undo them. Readers do not.
@@ -54,11 +62,49 @@ class Training:
         self._feature_names = user[2], item[2]
         return len(self._ids[USERS]), len(self._ids[ITEMS])
 
-    def finish(self, data: Dataset, history: Entries | None, n_events: int) -> None:
+    def run(self, X: Any, y: Any, sample_weight: Any) -> None:
+        """Fit to a table in memory."""
+        recommender, table, feedback = self._recommender, Table(X), self.model.feedback
+        layout, times = Layout.of(table, recommender.user, recommender.item), None
+        if recommender.time is not None:
+            position, times = find_times(table, layout, recommender.time)
+        numbers = None if times is None else times.numbers
+        ids = layout.read(table)
+        events = read_events(ids, y, sample_weight, feedback, self.dtype, times=numbers)
+        if not (len(events.values) and (feedback.is_predicted or events.values.any())):
+            raise ValueError(
+                "There is nothing to learn from: X has 0 samples, or only zero weights or counts."
+            )
+        with self.turn:
+            shape = self.index_ids(layout, events.users, events.items)
+            feedback, timeline = feedback.for_weights(*events.weight_scale()), None
+            cells, n_events = (
+                events.cells(events.users.codes, events.items.codes),
+                len(events.values),
+            )
+            entries = feedback.merge(cells, shape)
+            if times is not None:
+                clock = Clock.of(table, position, times)
+                log = make_log(*cells[:2], clock.moments(np.asarray(events.times)), shape)
+                timeline = Timeline.unfitted(clock, recommender.half_life).with_log(log)
+            del ids, events, cells, times, numbers
+            self.finish(Dataset(entries, feedback, self.features), entries, n_events, timeline)
+
+    def finish(
+        self,
+        data: Dataset,
+        history: Entries | None,
+        n_events: int,
+        timeline: Timeline | None = None,
+    ) -> None:
         """Fit the model, and put it in the place of the recommender's last one."""
         warm = hasattr(self._recommender, "fitted_") and getattr(self.model, "warm_start", False)
-        model = self.model.set_predictor(self.model.train(data, self._start() if warm else None))
+        predictor, timeline = train(
+            self.model, data, history, timeline, self._start() if warm else None
+        )
+        model = self.model.set_predictor(predictor)
         fitted = Fitted(model, data.feedback, self._ids, self._layout, None, self._feature_names)
+        fitted.timeline = timeline
         fitted.by_user, fitted.n_fitted = None if history is None else History(history), n_events
         fitted.features = FeatureRows.of(*data.features)
         fitted.lock = self._lock
@@ -78,6 +124,19 @@ class Training:
         )
         predictor, n_threads = previous.model.ranker()
         return predictor.select(users, items, n_threads)
+
+
+def train(
+    model: BaseModel,
+    data: Dataset,
+    history: Entries | None,
+    timeline: Timeline | None,
+    start: Predictor | None,
+) -> tuple[Predictor, Timeline | None]:
+    """A new predictor, and the timeline that goes with it."""
+    if timeline is None or history is None:
+        return model.train(data, start), None
+    return timeline.train(model, data, history, start)
 
 
 def check_refit_after(share: float | None) -> None:

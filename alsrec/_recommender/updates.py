@@ -7,6 +7,7 @@ Each is all or nothing, and readers on other threads never see half of it. Those
 import copy
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,10 @@ from alsrec._recommender.fitted import Fitted
 from alsrec._recommender.history import History
 from alsrec._recommender.keyed_features import KeyedFeatures
 from alsrec._recommender.side_features import FeatureRows
-from alsrec._recommender.training import check_refit_after
+from alsrec._recommender.timed_events import are_current
+from alsrec._recommender.timeline import Timeline
+from alsrec._recommender.training import check_refit_after, train
+from alsrec._time import log as logs
 
 Touched = tuple[np.ndarray, np.ndarray]
 
@@ -33,6 +37,10 @@ _SMALL_CHANGE, _ROWS_PER_EVENT = 1000, 100
 
 def add_events(fitted: Fitted, events: Events, refit_after: float | None) -> Fitted:
     """Merge the events with the histories, and solve their users and items again."""
+    moments = np.empty(0)
+    if (timeline := fitted.timeline) is not None:
+        events = _current(fitted, timeline, events) if fitted.feedback.is_predicted else events
+        moments = timeline.clock.moments(np.asarray(events.times))
 
     def change(target: Fitted, journal: Journal) -> Touched:
         users, items = (_add_ids(target.ids[side], events[:2][side], journal) for side in SIDES)
@@ -41,9 +49,20 @@ def add_events(fitted: Fitted, events: Events, refit_after: float | None) -> Fit
             new = target.feedback.merge(events.cells(rows, columns), old.shape)
             return target.feedback.add(old, new)
 
-        return _edit_histories(target, users, items, add, journal)
+        edits = add, partial(logs.with_events, moments=moments)
+        return _edit_histories(target, users, items, edits, journal)
 
     return _change(fitted, change, len(events.values), refit_after)
+
+
+def _current(fitted: Fitted, timeline: Timeline, events: Events) -> Events:
+    """The ratings that no later one has replaced already."""
+    users, items = (fitted.ids[side].locate(events[:2][side]) for side in SIDES)
+    rows, places = np.unique(users, return_inverse=True)
+    log = timeline.logs[USERS].rows(rows, fitted.shape[ITEMS])
+    moments = timeline.clock.moments(np.asarray(events.times))
+    kept = (items < 0) | are_current(log, places, np.maximum(items, 0), moments)
+    return events if kept.all() else events.take(np.flatnonzero(kept))
 
 
 def remove_events(fitted: Fitted, X: Any, refit_after: float | None) -> Fitted:
@@ -58,7 +77,7 @@ def remove_events(fitted: Fitted, X: Any, refit_after: float | None) -> Fitted:
         )
 
     def change(target: Fitted, journal: Journal) -> Touched:
-        return _edit_histories(target, users, items, Entries.without, journal)
+        return _edit_histories(target, users, items, (Entries.without, logs.without_pairs), journal)
 
     return _change(fitted, change, len(users), refit_after)
 
@@ -92,15 +111,21 @@ def _change(
 
 
 def _edit_histories(
-    fitted: Fitted, users: np.ndarray, items: np.ndarray, edit: Any, journal: Journal
+    fitted: Fitted, users: np.ndarray, items: np.ndarray, edits: Any, journal: Journal
 ) -> Touched:
-    """Replace the histories of these pairs by ``edit(their entries, each pair's row, column)``."""
+    """Replace the histories of these pairs by ``edit(their entries, each pair's row, column)``.
+
+    The first of `edits` is for the histories, and the second for their logs.
+    """
     touched = []
     for side, history in enumerate(_histories(fitted)):
         own, other = _pair(side, users, items)
         rows, places = np.unique(own, return_inverse=True)
-        edited = edit(history.rows(rows, fitted.shape[1 - side]), places, other)
-        history.replace_rows(rows, edited, journal)
+        width = fitted.shape[1 - side]
+        history.replace_rows(rows, edits[0](history.rows(rows, width), places, other), journal)
+        if (timeline := fitted.timeline) is not None:
+            log = edits[1](timeline.logs[side].rows(rows, width), places, other)
+            timeline.write(side, rows, log, journal)
         touched.append(rows)
     return touched[USERS], touched[ITEMS]
 
@@ -117,7 +142,8 @@ def _refit(fitted: Fitted) -> bool:
         users, items = (np.r_[:known, np.full(size - known, -1)] for size, known in sizes)
         start = old.select(users, items, n_threads)
     try:
-        predictor = fitted.model.train(Dataset(entries, fitted.feedback, features), start)
+        data = Dataset(entries, fitted.feedback, features)
+        predictor, fitted.timeline = train(fitted.model, data, entries, fitted.timeline, start)
     except ValueError:  # As when all ratings so far are equal. The update itself may still be good.
         return False
     fitted.model.set_predictor(predictor)
@@ -149,7 +175,12 @@ def set_history(fitted: Fitted, events: Events) -> Fitted:
     feedback = fitted.feedback.for_weights(*events.weight_scale())
     entries = feedback.merge(events.cells(users, items), fitted.shape)
     fitted = replace(fitted, feedback=feedback, n_fitted=len(events.values), n_changed=0)
-    return replace(fitted, by_user=History(entries), by_item=None).copy()
+    fitted = replace(fitted, by_user=History(entries), by_item=None).copy()
+    if (timeline := fitted.timeline) is not None:
+        moments = timeline.clock.moments(np.asarray(events.times))
+        log = logs.make_log(users, items, moments, fitted.shape)
+        fitted.timeline = timeline.recounted(log, entries)
+    return fitted
 
 
 def without(fitted: Fitted, side: int, removed: np.ndarray) -> Fitted:
@@ -170,6 +201,14 @@ def without(fitted: Fitted, side: int, removed: np.ndarray) -> Fitted:
     smaller.features = FeatureRows.of(
         *(m if m is None else m[k] for m, k in zip(matrices, kept, strict=True))
     )
+    if (timeline := fitted.timeline) is not None:
+        log = timeline.whole(fitted.shape)
+        log = (
+            log.take(kept[side])
+            if side == USERS
+            else log.transpose(1).take(kept[side]).transpose(1)
+        )
+        smaller.timeline = timeline.select(predictor, log, kept[ITEMS])
     _update_predictor(smaller, _pair(side, _NO_ROWS, affected), Journal())
     return smaller
 
@@ -183,6 +222,8 @@ def _histories(fitted: Fitted) -> tuple[History, History]:
     by_user = fitted.history("be updated")
     if fitted.by_item is None:
         fitted.by_item = History(fitted.entries().transpose(thread_count(fitted.model.n_threads)))
+    if (timeline := fitted.timeline) is not None and len(timeline.logs) == 1:
+        timeline.logs.append(History(timeline.whole(fitted.shape).transpose(1)))
     return by_user, fitted.by_item
 
 
@@ -203,9 +244,15 @@ def _update_predictor(
 ) -> None:
     """Tell the predictor what has changed."""
 
+    def seen(side: int, rows: np.ndarray) -> Entries:
+        return _histories(fitted)[side].rows(rows, fitted.shape[1 - side])
+
     def history(side: int, rows: np.ndarray) -> Entries:
-        entries = _histories(fitted)[side].rows(rows, fitted.shape[1 - side])
+        entries = seen(side, rows)
+        entries = entries if timeline is None else timeline.faded(side, rows, entries)
         return fitted.feedback.informative(entries)
 
-    predictor, n_threads = fitted.model.ranker()
+    (predictor, n_threads), timeline = fitted.model.ranker(), fitted.timeline
     predictor.update(Update(touched, history, journal, n_threads, features))
+    if timeline is not None:
+        timeline.follow(touched[ITEMS], seen, fitted.shape, journal)

@@ -21,6 +21,7 @@ from alsrec._recommender.keyed_features import NamedPair, read_keyed
 from alsrec._recommender.layout import Layout
 from alsrec._recommender.recommender import Recommender
 from alsrec._recommender.side_features import FeatureRows
+from alsrec._recommender.timeline import Timeline
 from alsrec._saving import version_1
 from alsrec._saving.archive import damaged, read_archive, write_archive
 from alsrec._saving.values import decode, encode
@@ -128,6 +129,8 @@ def _recommender_state(recommender: Recommender) -> dict[str, Any]:
         "weight_limit": fitted.feedback.weight_limit,
         "n_fitted": fitted.n_fitted,
         "n_changed": fitted.n_changed,
+        "timeline": to_state(fitted.timeline),
+        "events": fitted.timeline and fitted.timeline.whole(fitted.shape).to_csr(),
     }
     for side, name in enumerate(SIDE_NAMES):
         index = fitted.ids[side]
@@ -202,6 +205,10 @@ def _recommender(state: dict[str, Any]) -> Recommender:
             parameters[f"{name}_features"] = NamedPair.of(pair[0], pair[1], saved["feature_names"])
     if history is not None:
         fitted.by_user = History(_history(fitted, history["values"], history["weights"]))
+    if state["timeline"] is not None:
+        timeline, log = from_state(Timeline, state["timeline"]), Entries.from_csr(state["events"])
+        is_rating = fitted.feedback.is_predicted
+        fitted.timeline = timeline.loaded(model.predictor_, log, fitted.entries(), is_rating)
     recommender = Recommender(**parameters | {"estimator": _unfitted(parameters["estimator"])})
     recommender.fitted_ = fitted
     return recommender

@@ -1,6 +1,7 @@
 """Parameters and fitted values as JSON, with their arrays set aside by name."""
 
 import math
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from alsrec._saving.archive import as_bytes, from_bytes
 
 def encode(value: Any, path: str, arrays: dict[str, np.ndarray]) -> Any:
     """JSON for `value`. Its arrays go into `arrays`, under names that start with `path`."""
+    if isinstance(value, timedelta | np.timedelta64):
+        return {"$seconds": float(np.timedelta64(value, "us") / np.timedelta64(1, "s"))}
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):
@@ -47,6 +50,8 @@ def decode(node: Any, arrays: dict[str, np.ndarray]) -> Any:
             return [decode(part, arrays) for part in node]
         case {"$float": text}:
             return float(text)
+        case {"$seconds": seconds}:
+            return timedelta(seconds=seconds)
         case {"$tuple": parts}:
             return tuple(decode(parts, arrays))
         case {"$random_state": state}:

@@ -21,7 +21,11 @@ def migrate(state: dict[str, Any]) -> dict[str, Any]:
         state[side]["features"] = None  # Those of `add_users` and `add_items` were not kept.
     counts = {"n_fitted": 0 if sums is None else sums.nnz, "n_changed": 0}
     limit = np.inf if "rating_range_" in model["predictor"]["attributes"] else 1.0
-    return state | counts | {"estimator": model, "history": history, "weight_limit": limit}
+    return (
+        state
+        | counts
+        | {"estimator": model, "history": history, "weight_limit": limit, "timeline": None}
+    )
 
 
 def _model(state: dict[str, Any]) -> dict[str, Any]:

@@ -113,7 +113,7 @@ def evaluate(
     if isinstance(estimator, Recommender):
         _refuse(estimator, train=train, entry_weight=entry_weight, user_features=user_features)
         with (fitted := estimator.fitted_).lock.reading():
-            return report(fitted.model.ranker(), read_test(fitted, X, y, test_weight, exclude_seen))
+            return report(fitted.ranker(), read_test(fitted, X, y, test_weight, exclude_seen))
     if train is None or y is not None:
         raise ValueError(
             "A matrix model is evaluated as evaluate(model, test, train=train), with no y. "
@@ -186,7 +186,7 @@ class Scorer:
             _refuse(estimator, entry_weight=entry_weight, user_features=user_features)
             with (fitted := estimator.fitted_).lock.reading():
                 test = read_test(fitted, X, y, sample_weight, self.exclude_seen)
-                return self._score(fitted.model.ranker(), test)
+                return self._score(fitted.ranker(), test)
         _refuse(estimator, sample_weight=sample_weight)
         users = read_query(estimator, X, entry_weight, user_features)
         return self._score(estimator.ranker(), Validation.hold_out(estimator.feedback, users))

@@ -77,6 +77,8 @@ def fit(
     training = Training(recommender)
     model, dtype, feedback = training.model, training.dtype, training.model.feedback
     _check_supported(model, value)
+    if recommender.time is not None:
+        raise ValueError("time does not run on Spark. Fit on one machine, or set it to None.")
     check_option("keep_history", keep_history, False, True)
     if n_blocks is not None:
         check_number("n_blocks", n_blocks, 1, whole=True)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -208,7 +209,12 @@ def _broadcast(recommender: Recommender, frame: DataFrame, with_history: bool) -
         predictor = fitted.model.predictor_.for_scoring()
         model = copy.copy(fitted.model).set_predictor(predictor)
         size = _n_bytes(to_state(predictor))
-        if with_history := with_history or predictor.needs_history:
+        timeline = fitted.timeline if fitted.ranker().predictor.needs_history else None
+        if timeline is not None:
+            log = timeline.whole(fitted.shape)
+            timeline = timeline.select(predictor, log, np.arange(fitted.shape[ITEMS]))
+            size += _n_bytes([log.arrays(), predictor.catalogue().factors])
+        if with_history := with_history or fitted.ranker().predictor.needs_history:
             size += _n_bytes(fitted.entries("score on Spark").arrays())
         check_fits(dict(context.getConf().getAll()), [Traffic(size, 0)], "This Recommender")
         light = Recommender(model)
@@ -218,6 +224,7 @@ def _broadcast(recommender: Recommender, frame: DataFrame, with_history: bool) -
             layout=Layout.expected("pyarrow", *SIDE_NAMES),
             by_user=fitted.by_user if with_history else None,
             by_item=None,
+            timeline=timeline,
             features=(None, None),
             lock=ReadWriteLock(),
         )

@@ -1,0 +1,45 @@
+"""Events with their times."""
+
+from typing import Any
+
+import numpy as np
+
+from alsrec._data.entries import Entries
+from alsrec._data.tables import Table
+from alsrec._recommender.layout import Layout
+from alsrec._time.clock import Times
+from alsrec._time.log import pairs_of
+
+
+def find_times(table: Table, layout: Layout, time: Any) -> tuple[int, Times]:
+    """The position of the training table's time column, and its times."""
+    if (position := table.position(time, "time")) in layout.positions:
+        raise ValueError(
+            f"time is {table.describe(position)}, which is also taken for the users or the items. "
+            "Pass all three by name."
+        )
+    return position, Times.read(table, position)
+
+
+def are_latest(rows: np.ndarray, columns: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Whether each event is at the latest time of its pair."""
+    cells = rows.astype(np.int64) * (int(columns.max(initial=0)) + 1) + columns
+    if np.diff(np.sort(cells)).all():
+        return np.ones(len(cells), bool)
+    distinct, pairs = np.unique(cells, return_inverse=True)
+    latest = np.full(len(distinct), -np.inf)
+    np.maximum.at(latest, pairs, times)
+    return times == latest[pairs]
+
+
+def are_current(
+    log: Entries, rows: np.ndarray, columns: np.ndarray, moments: np.ndarray
+) -> np.ndarray:
+    """Whether each event is no older than what the log has of its pair."""
+    known = pairs_of(log)
+    return moments >= np.append(known.values, -np.inf)[known.find(rows, columns)]
+
+
+def in_order(positions: np.ndarray) -> np.ndarray:
+    """Moments for events of which only the order is known. They are too close together to fade."""
+    return (positions * 1e-30).astype(np.float32)

@@ -1,0 +1,86 @@
+"""From a table's times to moments, which are free of their unit and origin."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from numbers import Real
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from alsrec._core import saved
+from alsrec._data.tables import Table, elapsed, read_times, refuse_stray_times
+
+_EPOCH = np.datetime64("1970")
+_NUMBERS, _DATES, _ZONED = KINDS = "numbers", "dates without a time zone", "dates with a time zone"
+
+
+class Times(NamedTuple):
+    """A column of times, as it was read and as float64, which for dates counts seconds."""
+
+    given: np.ndarray
+    numbers: np.ndarray
+    kind: str
+    name: str
+
+    @classmethod
+    def read(cls, table: Table, position: int) -> "Times":
+        column, name = table.column_at(position), table.describe(position)
+        given = read_times(column, name)
+        if given.dtype.kind != "M":
+            return cls(given, given.astype(np.float64, copy=False), _NUMBERS, name)
+        has_zone = len(given) and getattr(column[0], "tzinfo", None) is not None
+        return cls(given, elapsed(given, _EPOCH), _ZONED if has_zone else _DATES, name)
+
+
+@dataclass(frozen=True)
+class Clock:
+    """A moment is ``(time - origin) / unit`` in float32. Those of the fit run from -1 to 0."""
+
+    kind: str = saved("kind")
+    origin: float = saved("origin")
+    unit: float = saved("unit")
+    #: Where the training table had its times.
+    position: int = saved("position")
+    name: str | None = saved("name")
+
+    @classmethod
+    def of(cls, table: Table, position: int, times: Times) -> Self:
+        refuse_stray_times(times.given, times.name)
+        labels = table.labels or [None] * table.n_columns
+        name = labels[position] if isinstance(labels[position], str) else None
+        origin, unit = float(times.numbers.max()), float(np.ptp(times.numbers)) or 1.0
+        return cls(times.kind, origin, unit, position, name)
+
+    def read(self, table: Table) -> Times:
+        """The times of a later table."""
+        has_names = any(isinstance(label, str) for label in table.labels or ())
+        key = self.name if self.name is not None and has_names else self.position
+        times = Times.read(table, table.position(key, "time"))
+        if len(times.given) and times.kind != self.kind:
+            raise ValueError(f"{times.name} holds {times.kind}, but in fit it held {self.kind}.")
+        return times
+
+    @np.errstate(over="ignore")
+    def moments(self, numbers: np.ndarray) -> np.ndarray:
+        moments = numbers - self.origin
+        moments = np.divide(moments, self.unit, out=moments).astype(np.float32)
+        if np.abs(moments).max(initial=0) > 1e30:
+            raise ValueError("The times are far from those in fit. Check that they share a unit.")
+        return moments
+
+    def length(self, duration: Any, name: str) -> float:
+        """A positive duration that a user gave, in moments."""
+        are_numbers = self.kind == _NUMBERS
+        is_duration = isinstance(duration, timedelta | np.timedelta64)
+        if is_duration == are_numbers or not (is_duration or isinstance(duration, Real)):
+            wanted = "a number in their unit" if are_numbers else "a datetime.timedelta"
+            raise TypeError(f"The times are {self.kind}, so {name} must be {wanted}: {duration!r}.")
+        span = duration if are_numbers else np.timedelta64(duration, "us") / np.timedelta64(1, "s")
+        if not span > 0:
+            raise ValueError(f"{name} must be positive. Got {duration!r}.")
+        return float(np.clip(span / self.unit, 1e-15, 1e15))
+
+    def duration(self, length: float) -> float | timedelta:
+        """Undo `length`."""
+        span = float(length * self.unit)
+        return span if self.kind == _NUMBERS else timedelta(seconds=span)

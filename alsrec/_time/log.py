@@ -1,0 +1,99 @@
+"""Logs of events.
+
+A log is an `Entries` with an entry for each event, whose value is its moment. Columns ascend within
+a row, but may repeat. A log has just the cells of the histories that it belongs to.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from alsrec._core.dataset import blocks
+from alsrec._data.entries import Entries
+from alsrec._kernels import sparse
+from alsrec._kernels.timing import summarize
+
+NEVER = np.finfo(np.float32).min
+
+
+def make_log(
+    rows: np.ndarray, columns: np.ndarray, moments: np.ndarray, shape: tuple[int, int]
+) -> Entries:
+    """Two counting sorts: by column, with the rows carried along as bits, and then by row."""
+    rows, columns = (np.ascontiguousarray(part, np.int32) for part in (rows, columns))
+    everything = np.array([0, len(rows)])
+    indptr, _, by_column, bits = sparse.transpose(
+        everything, columns, shape[1], moments, rows.view(np.float32), 1
+    )
+    return Entries(
+        indptr, np.asarray(bits).view(np.int32), np.asarray(by_column), shape[0]
+    ).transpose(1)
+
+
+def _keys(log: Entries) -> np.ndarray:
+    return log.row_numbers() * np.int64(log.n_columns) + log.indices
+
+
+def with_events(
+    log: Entries, rows: np.ndarray, columns: np.ndarray, moments: np.ndarray
+) -> Entries:
+    cells = np.append(_keys(log), rows * np.int64(log.n_columns) + columns)
+    order = np.argsort(cells, kind="stable")  # This merges sorted runs in linear time.
+    indptr = np.searchsorted(cells[order], np.arange(len(log.indptr)) * log.n_columns)
+    indices = np.concatenate([log.indices, columns], dtype=np.int32)[order]
+    return Entries(indptr, indices, np.append(log.values, moments)[order], log.n_columns)
+
+
+def without_pairs(log: Entries, rows: np.ndarray, columns: np.ndarray) -> Entries:
+    return log.where(~np.isin(_keys(log), rows * np.int64(log.n_columns) + columns))
+
+
+def cells_of(log: Entries) -> Entries:
+    """The first event of each pair."""
+    is_first = np.ones(len(log.indices) + 1, bool)
+    is_first[1:-1] = log.indices[1:] != log.indices[:-1]
+    is_first[log.indptr] = True
+    return log.where(is_first[:-1])
+
+
+def pairs_of(log: Entries) -> Entries:
+    """Each pair once, with its latest moment."""
+    pairs = cells_of(log)
+    return replace(pairs, values=np.asarray(summarize(log, pairs, "last").last))
+
+
+def latest_by_row(log: Entries) -> np.ndarray:
+    """Each row's latest moment, or NEVER if it is empty."""
+    latest, filled = np.full(log.shape[0], NEVER), log.counts > 0
+    latest[filled] = np.maximum.reduceat(log.values, log.indptr[:-1][filled])
+    return latest
+
+
+def of_chosen(log: Entries, entries: Entries) -> Entries:
+    """The events of the pairs whose count is positive."""
+    if (chosen := entries.values > 0).all():
+        return log
+    counts = np.asarray(summarize(log, entries, "counts").counts)
+    return log.where(chosen.repeat(counts.astype(np.intp)))
+
+
+def before(log: Entries, entries: Entries, cut: float, are_counts: bool) -> tuple[Entries, Entries]:
+    """The log and the histories as they were, taking a pair's events to have been of one size."""
+    logs, histories, start = [], [], 0
+    for events in blocks(log):
+        now = entries.rows(slice(start, start + events.shape[0]))
+        start += events.shape[0]
+        counts = np.asarray(summarize(events, now, "counts").counts)
+        starts = (counts.cumsum(dtype=float) - counts).astype(np.intp)
+        shares = np.add.reduceat(events.values < cut, starts, dtype=np.float32) / counts
+        # Of a pair's ratings only the latest is known, so it must not be dated earlier.
+        kept = shares > 0 if are_counts else shares == 1
+        histories.append(replace(now, values=now.values * shares).where(kept))
+        logs.append(events.where((events.values < cut) & kept.repeat(counts.astype(np.intp))))
+    return Entries.stack(logs), Entries.stack(histories)
+
+
+def typical_span(ages: np.ndarray) -> float:
+    """How far back the positive ages go, heedless of a few very old ones. 0 if there are none."""
+    ages = ages[ages > 0]
+    return float(np.quantile(ages, 0.75)) * 4 / 3 if len(ages) else 0.0

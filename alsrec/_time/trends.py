@@ -1,0 +1,77 @@
+"""Each item's number of events, over all time and at several half-lives."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from alsrec._core import Journal, saved
+from alsrec._core.dataset import blocks
+from alsrec._data.entries import Entries
+
+#: Half-lives, as shares of the span of the fit's events.
+SHARES = np.array([1 / 4, 1 / 16, 1 / 64, 1 / 256])
+N_TRENDS = 1 + len(SHARES)
+_TICK = 1 / 8  # The share of the shortest half-life by which `moment` may lag.
+
+
+@dataclass
+class Trends:
+    """Counts as of `moment`, which moves in ticks so that an update need not touch all items."""
+
+    span: float = saved("span")
+    moment: float = saved("moment")
+    counts: np.ndarray = saved("counts", "items trends", np.float64)
+    #: The sum of each column at the fit.
+    usual: np.ndarray = saved("usual", "trends", np.float64)
+    #: After a lull, the share of its all-time count that makes up an item's recent ones.
+    filling: np.ndarray = saved("filling", "trends", np.float64)
+
+    @classmethod
+    def of(cls, by_user: Entries, span: float, now: float) -> Self:
+        self = cls(span, now, np.empty(0), np.empty(0), np.zeros(N_TRENDS))
+        self.counts = self._count(by_user)
+        self.usual = self.counts.sum(axis=0)
+        return self
+
+    @property
+    def rates(self) -> np.ndarray:
+        """Halvings in a unit of time."""
+        return np.append(0, 1 / (self.span * SHARES))
+
+    def levels(self, items: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """The log of one more than each count."""
+        counts = self.counts[items]
+        return np.log1p(counts + counts[:, :1] * self.filling)
+
+    def is_behind(self, now: float) -> bool:
+        return now - self.moment > _TICK * self.span * SHARES[-1]
+
+    def advance(self, now: float, journal: Journal) -> None:
+        journal.set(self, "counts", self.counts * np.exp2((self.moment - now) * self.rates))
+        journal.set(self, "moment", now)
+
+    def rewind(self, by_user: Entries, now: float, journal: Journal) -> None:
+        """Count again from the whole log, whose latest events were removed."""
+        journal.set(self, "moment", now)
+        journal.set(self, "counts", self._count(by_user))
+
+    def refill(self, journal: Journal) -> None:
+        totals = self.counts.sum(axis=0)
+        journal.set(self, "filling", np.maximum(self.usual - totals, 0) / max(totals[0], 1))
+
+    def recount(self, items: np.ndarray, by_item: Entries, journal: Journal) -> None:
+        counts = self._sums(by_item.row_numbers(), by_item.values, len(items))
+        journal.write(self, "counts", items, counts)
+
+    def select(self, items: np.ndarray) -> Self:
+        return replace(self, counts=self.counts[items])
+
+    def _count(self, by_user: Entries) -> np.ndarray:
+        parts = (self._sums(b.indices, b.values, b.n_columns) for b in blocks(by_user))
+        return sum(parts, np.zeros((by_user.n_columns, N_TRENDS)))
+
+    def _sums(self, items: np.ndarray, moments: np.ndarray, n_items: int) -> np.ndarray:
+        ages, items = moments - np.float32(self.moment), items.astype(np.intp)
+        weights = (np.exp2(np.maximum(ages * rate, -60)) for rate in self.rates.tolist())
+        return np.column_stack([np.bincount(items, part, n_items) for part in weights])
