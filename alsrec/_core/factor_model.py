@@ -78,7 +78,7 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseModel):
         Returns
         -------
         factors : ndarray of shape (n_users, n_components)
-            The exact solution for each user.
+            The exact solution for each user, after any ``user_shrinkage``.
         """
         query = read_query(self, X, entry_weight, user_features)
         return self.predictor_.solved_users(query, thread_count(self.n_threads)).factors
