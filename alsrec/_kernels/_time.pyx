@@ -39,7 +39,7 @@ cdef void summarize_row(
     float* last, int32_t* steps, float* counts, float* faded,
 ) noexcept nogil:
     cdef float latest[MOST_STEPS]
-    cdef int n_latest = latest_times(times, n, latest) if steps else 0
+    cdef int n_latest = latest_times(times, n, latest) if steps or faded else 0
     cdef Py_ssize_t start = 0, stop, j, pair = 0
     cdef float time
     cdef double total

@@ -25,20 +25,19 @@ from alsrec._kernels.threads import serial_blas
 from alsrec._time import log as logs
 from alsrec._time.fading import Fading
 from alsrec._time.mix import HABITS, SIGNALS, Mix, Tastes, Weights
-from alsrec._time.trends import N_TRENDS, Trends
+from alsrec._time.trends import FIRST_TREND, Trends
 from alsrec._time.weights import Contest
 
 _TEST_SHARE, _MOST_USERS, _FEWEST_USERS, _SAMPLE = 0.1, 4000, 20, 100_000
 #: Half-lives to try in turn, as shares of how far back users' own histories go.
-_HALF_LIVES = (1 / 2, 1 / 8)
+_HALF_LIVES = (1 / 2, 1 / 8, 1 / 32)
 #: The share by which each must beat the last, for counts and for ratings.
-_NEEDED_GAINS = (0.02, 0.002)
+_NEEDED_GAINS = (0.05, 0.01)
 #: Candidates are the best by each of these sums of SIGNALS, with its number of places.
 _SOURCES = (
-    ((1, 0, 0, 0, 0, 0, 0), 30),
-    ((0, 1, 0, 0, 0, 0, 0), 20),
-    ((0, 0, 0, 0, 0, 1, 0), 30),
-    ((1, 1, -2, 0, 1, 1, 0), 40),
+    ({"model": 1.0}, 30),
+    ({"trend_3": 1.0}, 30),
+    ({"model": 1.0, "order": 1.0, "count": -2.0, "trend_2": 1.0, "trend_3": 1.0}, 40),
 )
 
 
@@ -139,7 +138,9 @@ class Backtest:
         if found is None:
             return weights
         # A small factor would blow up the rest, and a negative one would turn lists over.
-        found = found[1:] / max(found[0], 0.05)
+        factor = max(found[0], 0.05)
+        found = found[1:] + (found[0] - factor) * np.pad(weights.new, (0, len(HABITS)))
+        found /= factor
         return replace(weights, seen=found[: -len(HABITS)], own=found[-len(HABITS) :])
 
     def _learn(
@@ -159,14 +160,17 @@ class Backtest:
         tops = np.argsort(-levels, axis=0, kind="stable")[:20]
         demand = (1 / np.log2(np.arange(len(tops)) + 2)) @ np.asarray(self._demand)[tops]
         # Even where nothing has changed so far, the longest trend lets an item take off.
-        return 1 + int((demand[1:N_TRENDS] >= 0.99 * demand[1:].max()).argmax())
+        demand = demand[FIRST_TREND:]
+        return FIRST_TREND + int((demand >= 0.99 * demand.max()).argmax())
 
     def _candidates(self, past: Mix, tastes: Tastes, seen: Entries, n_threads: int) -> Entries:
         """Items that are new to each user, and that some plausible weights would list."""
         # An item with no past is in the catalogue only because it has a future, so it is left out.
         known, found = np.flatnonzero(past.trends.counts[:, 0]), csr_array(seen.shape, dtype=bool)
         for weights, n in _SOURCES:
-            trial = replace(past, weights=Weights(np.array(weights, float))).over(past.base)
+            trial = replace(
+                past, weights=Weights(np.array([weights.get(s, 0.0) for s in SIGNALS]))
+            ).over(past.base)
             vectors = (profiles := trial.for_new_items(tastes)).vectors
             lists = trial.index().top(
                 vectors,

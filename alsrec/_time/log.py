@@ -48,12 +48,16 @@ def without_pairs(log: Entries, rows: np.ndarray, columns: np.ndarray) -> Entrie
     return log.where(~np.isin(_keys(log), rows * np.int64(log.n_columns) + columns))
 
 
-def cells_of(log: Entries) -> Entries:
-    """The first event of each pair."""
+def starts_pair(log: Entries) -> np.ndarray:
+    """Whether each event is the first of its pair."""
     is_first = np.ones(len(log.indices) + 1, bool)
     is_first[1:-1] = log.indices[1:] != log.indices[:-1]
     is_first[log.indptr] = True
-    return log.where(is_first[:-1])
+    return is_first[:-1]
+
+
+def cells_of(log: Entries) -> Entries:
+    return log.where(starts_pair(log))
 
 
 def pairs_of(log: Entries) -> Entries:

@@ -14,9 +14,9 @@ from alsrec._core import Journal, Predictor, Profiles, Query, require, saved
 from alsrec._data.entries import USERS, Entries
 from alsrec._kernels import timing
 from alsrec._kernels.ranking import Catalogue, sparse_pair_scores
-from alsrec._time.trends import N_TRENDS, Trends
+from alsrec._time.trends import FIRST_TREND, N_TRENDS, SHARES, Trends
 
-SIGNALS = "model", "order", "count", *(f"trend_{n}" for n in range(1, N_TRENDS))
+SIGNALS = "model", "order", "repeat_rate", "count", *(f"trend_{n + 1}" for n in range(len(SHARES)))
 HABITS = "had", "own_count", "own_recent_count", "own_order"
 _MODEL_ALONE = np.eye(len(SIGNALS))[0]
 
@@ -25,7 +25,7 @@ _NEW, _SEEN, _TRENDING = -3, -2, -1
 _OWN_HALF_LIFE = 1 / 8  # Of a user's own recent count, as a share of the span.
 _STEPS = np.append(np.arange(1.0, timing.MOST_STEPS + 1), np.inf)
 _ORDER_WEIGHTS = _STEPS**-1.5
-_RIDGE = 1.0  # In the fold-in of the latest items, as a share of a factor's mean square.
+_RIDGE = 4.0  # In the fold-in of the latest items, as a share of a factor's mean square.
 
 
 class Tastes(NamedTuple):
@@ -59,7 +59,7 @@ class Weights:
         "own", "habits", np.float64, default_factory=lambda: np.zeros(len(HABITS))
     )
     #: The column of the trends by which a new user's items are ranked.
-    trending: int = saved("trending", default=1)
+    trending: int = saved("trending", default=FIRST_TREND)
 
 
 @dataclass(eq=False)
@@ -117,7 +117,7 @@ class Mix(Predictor):
         rows[:, _NEW] = self._unit * np.vecdot(levels, self.weights.new[2:])
         rows[:, _SEEN] = self._unit * np.vecdot(levels, self.weights.seen[2:])
         # The all-time count breaks ties among items that nobody has had lately.
-        rows[:, _TRENDING] = self._unit * (levels[:, self.weights.trending] + 1e-3 * levels[:, 0])
+        rows[:, _TRENDING] = self._unit * (levels[:, self.weights.trending] + 1e-3 * levels[:, 1])
         return rows
 
     def catalogue(self) -> Catalogue:

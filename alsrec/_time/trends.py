@@ -1,4 +1,4 @@
-"""Each item's number of events, over all time and at several half-lives."""
+"""Each item's number of users, and of events over all time and at several half-lives."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -8,10 +8,13 @@ import numpy as np
 from alsrec._core import Journal, saved
 from alsrec._core.dataset import blocks
 from alsrec._data.entries import Entries
+from alsrec._time.log import starts_pair
 
 #: Half-lives, as shares of the span of the fit's events.
 SHARES = np.array([1 / 4, 1 / 16, 1 / 64, 1 / 256])
-N_TRENDS = 1 + len(SHARES)
+#: The columns of the counts are the users, all events, and the events at each of those.
+FIRST_TREND, N_TRENDS = 2, 2 + len(SHARES)
+_FEW_USERS = 3  # An item is taken to have so many more users, who did not come back.
 _TICK = 1 / 8  # The share of the shortest half-life by which `moment` may lag.
 
 
@@ -24,7 +27,7 @@ class Trends:
     counts: np.ndarray = saved("counts", "items trends", np.float64)
     #: The sum of each column at the fit.
     usual: np.ndarray = saved("usual", "trends", np.float64)
-    #: After a lull, the share of its all-time count that makes up an item's recent ones.
+    #: After a lull, the share of its number of users that makes up an item's recent ones.
     filling: np.ndarray = saved("filling", "trends", np.float64)
 
     @classmethod
@@ -37,12 +40,14 @@ class Trends:
     @property
     def rates(self) -> np.ndarray:
         """Halvings in a unit of time."""
-        return np.append(0, 1 / (self.span * SHARES))
+        return np.append([0, 0], 1 / (self.span * SHARES))
 
     def levels(self, items: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """The log of one more than each count."""
+        """The log of one more than each count. The first is that of the events per user instead."""
         counts = self.counts[items]
-        return np.log1p(counts + counts[:, :1] * self.filling)
+        levels = np.log1p(counts + counts[:, :1] * self.filling)
+        levels[:, 0] = np.log((counts[:, 1] + _FEW_USERS) / (counts[:, 0] + _FEW_USERS))
+        return levels
 
     def is_behind(self, now: float) -> bool:
         return now - self.moment > _TICK * self.span * SHARES[-1]
@@ -61,17 +66,18 @@ class Trends:
         journal.set(self, "filling", np.maximum(self.usual - totals, 0) / max(totals[0], 1))
 
     def recount(self, items: np.ndarray, by_item: Entries, journal: Journal) -> None:
-        counts = self._sums(by_item.row_numbers(), by_item.values, len(items))
+        counts = self._sums(by_item.row_numbers(), by_item, len(items))
         journal.write(self, "counts", items, counts)
 
     def select(self, items: np.ndarray) -> Self:
         return replace(self, counts=self.counts[items])
 
     def _count(self, by_user: Entries) -> np.ndarray:
-        parts = (self._sums(b.indices, b.values, b.n_columns) for b in blocks(by_user))
+        parts = (self._sums(b.indices, b, b.n_columns) for b in blocks(by_user))
         return sum(parts, np.zeros((by_user.n_columns, N_TRENDS)))
 
-    def _sums(self, items: np.ndarray, moments: np.ndarray, n_items: int) -> np.ndarray:
-        ages, items = moments - np.float32(self.moment), items.astype(np.intp)
-        weights = (np.exp2(np.maximum(ages * rate, -60)) for rate in self.rates.tolist())
+    def _sums(self, items: np.ndarray, log: Entries, n_items: int) -> np.ndarray:
+        ages, items = log.values - np.float32(self.moment), items.astype(np.intp)
+        rates = self.rates[FIRST_TREND:].tolist()
+        weights = [starts_pair(log), None, *(np.exp2(np.maximum(ages * r, -60)) for r in rates)]
         return np.column_stack([np.bincount(items, part, n_items) for part in weights])

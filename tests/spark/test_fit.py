@@ -171,7 +171,10 @@ def test_killing_an_executor_changes_nothing(spark, frame, events, monkeypatch):
     def executors():
         return set(spark._jsc.sc().getExecutorIds().mkString(",").split(","))
 
-    recommender, before = wrap(ImplicitALS(6, confidence="linear", **SHORT)), executors()
+    recommender, before = (
+        wrap(ImplicitALS(6, confidence="linear", user_shrinkage=1, **SHORT)),
+        executors(),
+    )
     calls = before_solve(monkeypatch, 3, kill)
     fit(recommender, frame, n_blocks=2)
     assert len(calls) == 5

@@ -1,0 +1,114 @@
+"""What a time column gains on the future, and what it costs."""
+
+import tracemalloc
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from common import parser, print_table, print_versions, timed, tool, workload
+
+from alsrec import ExplicitALS, ImplicitALS, Recommender
+
+
+def recommender(time: str | None, model: Any = None) -> Recommender:
+    return Recommender(model or ImplicitALS(), user="user", item="item", time=time, random_state=0)
+
+
+def ndcg(shared: Path, fitted: Recommender, task: Any) -> float:
+    lists = fitted.recommend(task.test.user.unique(), exclude_seen=not task.repeats)
+    return tool(shared, "timeline").ndcg(lists, task.test)
+
+
+def accuracy(shared: Path) -> Iterator[list[Any]]:
+    timeline = tool(shared, "timeline")
+    for name in timeline.NAMES:
+        task = timeline.task(name)
+        scores = [ndcg(shared, recommender(time).fit(task.train), task) for time in (None, "time")]
+        yield [name, max(timeline.baselines(task).values()), *scores]
+
+
+def replay(shared: Path) -> Iterator[list[Any]]:
+    """Each day of November is the test of one model that has had updates, and of a fresh fit."""
+    timeline = tool(shared, "timeline")
+    task = timeline.task("retail-all")
+    orders = pd.read_csv(timeline.DATA / "online-retail" / "online_retail.csv.gz")
+    orders = orders.dropna(subset="CustomerID").query("Quantity > 0")
+    days = (pd.to_datetime(orders.InvoiceDate) - pd.Timestamp("2011-11-01")) / pd.Timedelta("1D")
+    events = pd.DataFrame({"user": orders.CustomerID, "item": orders.StockCode, "time": days})
+    updated, scores = recommender("time").fit(task.train), {True: [], False: []}
+    for day, today in events[days.between(0, 30)].groupby(np.floor(days)):
+        fresh = recommender("time").fit(events[days < day])
+        for repeats, found in scores.items():
+            test = timeline.cut(events, day, repeats, until=day + 1)
+            found.append([ndcg(shared, fitted, test) for fitted in (updated, fresh)])
+        updated.partial_fit(today)
+    for repeats, found in scores.items():
+        yield ["all items" if repeats else "new items", *np.mean(found, axis=0).tolist()]
+
+
+def ratings(shared: Path) -> Iterator[list[Any]]:
+    names = ["user", "item", "value", "time"]
+    films = pd.read_csv(shared / "data/ml-latest-small/ratings.csv", header=0, names=names)
+    tweets = pd.read_csv(shared / "data/movietweetings/events.csv.gz")
+    for name, table in (("ml-latest-small", films), ("movietweetings", tweets)):
+        later = table.time >= table.time.quantile(0.9)
+        train, test = table[~later], table[later]
+        fits = (recommender(t, ExplicitALS()).fit(train, train.value) for t in (None, "time"))
+        yield [name, *(-fitted.score(test, test.value) for fitted in fits)]
+
+
+def costs_of(events: pd.DataFrame, time: str | None) -> list[float]:
+    fit, fitted = timed(lambda: recommender(time).fit(events), 3 if len(events) < 1e6 else 1)
+    users = events.user.drop_duplicates().sample(1000, random_state=0).to_numpy()
+    serving = []
+    for exclude_seen in (True, False):
+        options = {"exclude_seen": exclude_seen}
+        one, _ = timed(lambda o=options: [fitted.recommend(u, **o) for u in users[:200]], 5)
+        serving += [one / 200, timed(lambda o=options: fitted.recommend(users, **o), 5)[0]]
+    news = events.sample(200, random_state=0).assign(time=events.time.max())
+    rows = [news[i : i + 1] for i in range(len(news))]
+    update = np.median([timed(lambda row=row: fitted.partial_fit(row))[0] for row in rows])
+    tracemalloc.start()
+    fitted = recommender(time).fit(events)
+    held, peak = np.array(tracemalloc.get_traced_memory()) / len(events)
+    tracemalloc.stop()
+    return [fit, *(1e3 * t for t in (*serving, update)), held, peak]
+
+
+def costs(shared: Path) -> Iterator[list[Any]]:
+    tables = {n: tool(shared, "timeline").task(n).train for n in ("retail-all", "amazon-beauty")}
+    # Each item of this workload is in fashion for a while, and its events fall around then.
+    cells, random = workload(shared, "movie").tocoo(), np.random.default_rng(0)
+    times = random.random(cells.shape[1])[cells.col] + random.exponential(0.3, cells.nnz)
+    events = pd.DataFrame({"user": cells.row, "item": cells.col, "time": times % 1})
+    for name, table in (tables | {"movie": events}).items():
+        without, with_time = costs_of(table, None), costs_of(table, "time")
+        yield [name, *without]
+        yield ["  with time", *with_time]
+
+
+TABLES = {
+    accuracy: ["NDCG@10", "best baseline", "without time", "with time"],
+    replay: ["NDCG@10", "updated", "refitted"],
+    ratings: ["RMSE", "without time", "with time"],
+    costs: [
+        *("data", "fit (s)", "one (ms)", "1000 (ms)", "one, repeats", "1000, repeats"),
+        *("update (ms)", "held B/event", "peak B/event"),
+    ],
+}
+
+
+def main() -> None:
+    options, names = parser(__doc__), [table.__name__ for table in TABLES]
+    options.add_argument("--tables", nargs="+", choices=names, default=names)
+    arguments = options.parse_args()
+    print_versions()
+    for table, header in TABLES.items():
+        if table.__name__ in arguments.tables:
+            print_table(header, table(arguments.shared), width=15)
+
+
+if __name__ == "__main__":
+    main()
