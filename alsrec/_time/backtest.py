@@ -1,5 +1,6 @@
 """What time is worth, learned by fitting to the past and testing on the latest events."""
 
+import math
 from dataclasses import replace
 from typing import Self
 
@@ -17,7 +18,7 @@ from alsrec._core import (
     measures,
 )
 from alsrec._core.dataset import blocks
-from alsrec._data.entries import Entries
+from alsrec._data.entries import ITEMS, USERS, Entries
 from alsrec._data.features import FeaturePair
 from alsrec._data.feedback import Feedback
 from alsrec._kernels.ranking import Lists
@@ -29,6 +30,7 @@ from alsrec._time.trends import FIRST_TREND, Trends
 from alsrec._time.weights import Contest
 
 _TEST_SHARE, _MOST_USERS, _FEWEST_USERS, _SAMPLE = 0.1, 4000, 20, 100_000
+_MOST_EVENTS = 3_000_000  # With more, only some of the users take part.
 #: Half-lives to try in turn, as shares of how far back users' own histories go.
 _HALF_LIVES = (1 / 2, 1 / 8, 1 / 32)
 #: The share by which each must beat the last, for counts and for ratings.
@@ -56,9 +58,16 @@ class Backtest:
     """The histories before a cut in time, and what some of their users did after it."""
 
     def __init__(
-        self, log: Entries, entries: Entries, feedback: Feedback, features: FeaturePair, cut: float
+        self,
+        log: Entries,
+        entries: Entries,
+        feedback: Feedback,
+        features: FeaturePair,
+        cut: float,
+        step: int,
     ) -> None:
-        self._feedback, self._features = feedback, features
+        """The log is that of one user in every `step`."""
+        self._feedback, self._features, self._step = feedback, features, step
         self._log, self._past = logs.before(log, entries, cut, not feedback.is_predicted)
         users = np.flatnonzero((self._past.counts > 0) & (logs.latest_by_row(log) >= cut))
         self._users = users[:: len(users) // _MOST_USERS + 1]
@@ -75,12 +84,16 @@ class Backtest:
         cls, log: Entries, entries: Entries, feedback: Feedback, features: FeaturePair
     ) -> Self | None:
         """None where there is too little before or after the cut."""
+        if (step := math.ceil(math.sqrt(len(log.values) / _MOST_EVENTS))) > 1:
+            users = np.arange(0, log.shape[0], step)
+            log, entries = log.take(users), entries.take(users)
+            features = None if features[USERS] is None else features[USERS][users], features[ITEMS]
         moments, counts = np.unique(sample_of_rows(log).values, return_counts=True)
         if len(moments) < 2:
             return None
         later = 1 - counts.cumsum()[:-1] / counts.sum()
         cut = moments[np.abs(later - _TEST_SHARE).argmin() + 1]
-        self = cls(log, entries, feedback, features, cut)
+        self = cls(log, entries, feedback, features, cut, step)
         is_enough = len(self._users) >= _FEWEST_USERS and self._past.values.any()
         return self if is_enough and feedback.informative(self._held).values.size else None
 
@@ -105,7 +118,8 @@ class Backtest:
     ) -> Weights:
         """The weights that do best for the same model of the past, with trends of this `span`."""
         predictor, query = self._learn(model, settings, half_life)
-        past = Mix.of(predictor, trends_of(self._log, self._past, span))
+        trends = trends_of(self._log, self._past, span)
+        past = Mix.of(predictor, replace(trends, counts=trends.counts * self._step))
         levels, n_threads = past.trends.levels(), settings.n_threads
         weights = Weights(trending=self._best_trend(levels))
         tastes, held = past.tastes(query, n_threads), self._held.where(self._held.values > 0)
@@ -168,9 +182,8 @@ class Backtest:
         # An item with no past is in the catalogue only because it has a future, so it is left out.
         known, found = np.flatnonzero(past.trends.counts[:, 0]), csr_array(seen.shape, dtype=bool)
         for weights, n in _SOURCES:
-            trial = replace(
-                past, weights=Weights(np.array([weights.get(s, 0.0) for s in SIGNALS]))
-            ).over(past.base)
+            sums = Weights(np.array([weights.get(signal, 0.0) for signal in SIGNALS]))
+            trial = Mix.of(past.base, past.trends, sums)
             vectors = (profiles := trial.for_new_items(tastes)).vectors
             lists = trial.index().top(
                 vectors,

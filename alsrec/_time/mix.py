@@ -44,7 +44,7 @@ class Tastes(NamedTuple):
         if model.amounts is not None and order.amounts is not None:
             summed = of_model * model.amounts.to_csr() + of_order * order.amounts.to_csr()
             amounts = Entries.from_csr(summed)
-        return Profiles(vectors, model.offsets, amounts, model.links)
+        return Profiles(vectors, model.offsets.copy(), amounts, model.links)
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,8 @@ class Mix(Predictor):
     #: The mean square of each of the model's factors, and the variance of its bias.
     spreads: np.ndarray = saved("spreads", "width")
     weights: Weights = saved("weights")
+    #: A low value of the trends' part of the score. The catalogue holds the rest.
+    floor: float = saved("floor", default=0.0)
     base: Predictor = field(init=False, repr=False)
     #: The catalogue's factors. Trends are among them, so that a query can choose which count.
     table: np.ndarray = field(init=False, repr=False)
@@ -79,7 +81,9 @@ class Mix(Predictor):
         factors, bias, _ = base.catalogue()
         squares = np.einsum("ij,ij->j", factors, factors, dtype=float) / len(factors)
         spreads = np.append(squares, 0 if bias is None else bias.var()).astype(base.dtype)
-        return cls(trends, spreads, weights or Weights()).over(base)
+        weights = weights or Weights()
+        floor = float(np.quantile(trends.levels() @ weights.new[2:], 0.1))
+        return cls(trends, spreads, weights, floor).over(base)
 
     def over(self, base: Predictor) -> Self:
         """Finish a mix that was just made or loaded."""
@@ -90,8 +94,12 @@ class Mix(Predictor):
         fits &= self.trends.counts.shape[1] == N_TRENDS and self.spreads.dtype == base.dtype
         require(fits, "the trends do not match the model")
         require(self.trends.span > 0 and self.trends.counts.min() >= 0, "a trend is negative")
-        # Trends are scaled to the factors' size, which keeps the search's bounds tight.
-        self._unit = float(np.sqrt(self.spreads.sum())) / 4 or 1.0
+        # The search bounds a score by a product of lengths, which is tight where trends and factors
+        # have the same proportions in the items as in the queries. It never reads _SEEN.
+        size = float(np.sqrt(self.spreads.mean())) or 1.0
+        of_tastes = max(np.abs(self.weights.new[:2]).sum(), 0.1)
+        self._units = size * np.array([1.5 / of_tastes, 1e-4, 0.5])
+        self._has_trend = float(self.weights.new[2:].any())
         self._whitening = np.zeros(width + 3, base.dtype)
         squares = self.spreads[:-1]
         self._whitening[: width - 1] = 1 / (squares + (_RIDGE * squares.mean() or 1))
@@ -114,10 +122,11 @@ class Mix(Predictor):
         rows = np.zeros((len(levels), len(self._spreads)), factors.dtype)
         rows[:, : _NEW - 1] = factors[items]
         rows[:, _NEW - 1] = 0 if bias is None else bias[items]
-        rows[:, _NEW] = self._unit * np.vecdot(levels, self.weights.new[2:])
-        rows[:, _SEEN] = self._unit * np.vecdot(levels, self.weights.seen[2:])
+        of_new = np.vecdot(levels, self.weights.new[2:]) - self.floor
+        of_seen = np.vecdot(levels, self.weights.seen[2:])
         # The all-time count breaks ties among items that nobody has had lately.
-        rows[:, _TRENDING] = self._unit * (levels[:, self.weights.trending] + 1e-3 * levels[:, 1])
+        trending = levels[:, self.weights.trending] + 1e-3 * levels[:, 1]
+        rows[:, _NEW:] = np.column_stack([of_new, of_seen, trending]) * self._units
         return rows
 
     def catalogue(self) -> Catalogue:
@@ -178,10 +187,11 @@ class Mix(Predictor):
 
     def for_new_items(self, tastes: Tastes) -> Profiles:
         profiles = tastes.mixed(self.weights.new)
-        profiles.vectors[:, _NEW] = 1 / self._unit
+        profiles.offsets[:] = self.floor
+        profiles.vectors[:, _NEW] = self._has_trend / self._units[_NEW]
         if tastes.are_new.any():
-            profiles.vectors[tastes.are_new] = 0
-            profiles.vectors[tastes.are_new, _TRENDING] = 1 / self._unit
+            profiles.vectors[tastes.are_new] = profiles.offsets[tastes.are_new] = 0
+            profiles.vectors[tastes.are_new, _TRENDING] = 1 / self._units[_TRENDING]
         return profiles
 
     def profiles(self, query: Query, n_threads: int) -> Profiles:
@@ -189,7 +199,7 @@ class Mix(Predictor):
         if not self.weights.own.any():
             return profiles
         seen, change = query.seen, tastes.mixed(self.weights.seen)
-        change.vectors[:, _SEEN] = 1 / self._unit
+        change.vectors[:, _SEEN] = 1 / self._units[_SEEN]
         extra = self.scores_at(seen, change, n_threads)
         extra += np.einsum(
             "h,hp->p", self.weights.own.astype(np.float32), self.habits(query, n_threads)
@@ -215,6 +225,6 @@ class Mix(Predictor):
         scale = self.weights.new[0] * tastes.scales.item()
         return scale * shares, {name: scale * part for name, part in named.items()} | {
             "order": self.weights.new[1] * self.pair_scores(tastes.order, *cell, 1).item(),
-            "trend": self.table[item, _NEW] / self._unit,
+            "trend": self.table[item, _NEW] / self._units[_NEW] + self.floor,
             "repeat": score - as_new,
         }
