@@ -77,7 +77,8 @@ class Fitted:
         table, earlier, numbers = Table(X), self.by_user.sample() if self.by_user else None, None
         ids = self.layout.read(table)
         if self.timeline is not None:
-            self.timeline.refuse_strays(times := self.timeline.clock.read(table))
+            times = self.timeline.clock.read(table, self.layout.keys(table))
+            self.timeline.refuse_strays(times)
             numbers = times.numbers
         return read_events(ids, y, sample_weight, self.feedback, self.dtype, earlier, numbers)
 

@@ -13,8 +13,7 @@ from alsrec._data.tables import Table, is_table, make_table, series_kind
 from alsrec._kernels.ranking import Found, Lists
 from alsrec._recommender.events import read_events
 from alsrec._recommender.fitted import Fitted
-from alsrec._recommender.timed_events import in_order
-from alsrec._time.log import with_events
+from alsrec._recommender.timed_events import extended_log, in_order
 
 
 class ListOptions(NamedTuple):
@@ -60,7 +59,8 @@ def for_visitors(
         visitors, items = fitted.layout.read(table)
         visitors.refuse_lookalikes()
         kind = None if table.kind == "numpy" else table.kind
-        times = None if timeline is None else timeline.clock.read(table).numbers
+        if timeline is not None:
+            times = timeline.clock.read(table, fitted.layout.keys(table)).numbers
     else:
         items, kind = read_ids(history, "history"), series_kind(history)
         visitors = Ids(np.zeros_like(items.codes), np.zeros(1, np.int64), IdType(), "")
@@ -74,7 +74,8 @@ def for_visitors(
     entries = fitted.feedback.merge(cells := cells.take(known), shape)
     if timeline is not None and events.times is not None:
         moments = (timeline.clock.moments if of_many else in_order)(events.times[known])
-        log = with_events(Entries.empty(shape, moments.dtype), *cells[:2], moments)
+        empty = Entries.empty(shape, moments.dtype)  # `log_of` would pass over all items.
+        log = extended_log(empty, empty, cells, moments, fitted.feedback)
     features = fitted.model.predictor_.no_features(USERS, len(numbers))
     query = Query(
         entries, None, features, fitted.feedback, log, timeline.fading if timeline else None

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from alsrec._data.entries import Entries
+from alsrec._data.feedback import Cells, Feedback
 from alsrec._data.tables import Table
 from alsrec._recommender.layout import Layout
 from alsrec._time.clock import Times
-from alsrec._time.log import pairs_of
+from alsrec._time.log import make_log, pairs_of, with_events, without_pairs
 
 
 def find_times(table: Table, layout: Layout, time: Any) -> tuple[int, Times]:
@@ -38,6 +39,35 @@ def are_current(
     """Whether each event is no older than what the log has of its pair."""
     known = pairs_of(log)
     return moments >= np.append(known.values, -np.inf)[known.find(rows, columns)]
+
+
+def log_of(
+    cells: Cells, moments: np.ndarray, shape: tuple[int, int], feedback: Feedback
+) -> Entries:
+    """The log of these events. A count of 0 is in it only where its pair has no other."""
+    rows, columns, values, _ = cells
+    if not (feedback.is_predicted or values.all()):
+        kept = are_latest(rows, columns, values != 0)
+        rows, columns, moments = rows[kept], columns[kept], moments[kept]
+    return make_log(rows, columns, moments, shape)
+
+
+def extended_log(
+    log: Entries, entries: Entries, cells: Cells, moments: np.ndarray, feedback: Feedback
+) -> Entries:
+    """The log of the histories `entries` with more events, as `log_of` would have made it."""
+    rows, columns, values, _ = cells
+    if feedback.is_predicted:
+        log = without_pairs(log, rows, columns)
+    elif not (values.all() and entries.values.all()):
+        counts, had_counts = (
+            values != 0,
+            np.append(entries.values, 0)[entries.find(rows, columns)] != 0,
+        )
+        log = without_pairs(log, rows[counts & ~had_counts], columns[counts & ~had_counts])
+        kept = counts | (~had_counts & are_latest(rows, columns, counts))
+        rows, columns, moments = rows[kept], columns[kept], moments[kept]
+    return with_events(log, rows, columns, moments)
 
 
 def in_order(positions: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from alsrec._data.tables import refuse_stray_times
 from alsrec._recommender.history import History
 from alsrec._time import log as logs
 from alsrec._time.backtest import Backtest, trends_of
-from alsrec._time.clock import KINDS, Clock, Times
+from alsrec._time.clock import FARTHEST, KINDS, LONGEST, Clock, Times
 from alsrec._time.fading import Fading
 from alsrec._time.mix import HABITS, SIGNALS, Mix
 from alsrec._time.trends import SHARES, Trends
@@ -31,7 +31,7 @@ class Timeline:
     mix: Mix | None = saved("mix", default=None)
     #: The log by user and, once an update has needed it, by item.
     logs: list[History] = field(default_factory=list)
-    #: Each user's latest moment, and the first and the latest of all.
+    #: Each user's latest moment, the first of all but a few very old ones, and the latest of all.
     latest: np.ndarray = field(default_factory=lambda: np.empty(0))
     first: float = 0.0
     now: float = 0.0
@@ -44,9 +44,9 @@ class Timeline:
 
     def with_log(self, log: Entries) -> Self:
         """A twin that has these events."""
-        first, now = (log.values.min(), log.values.max()) if log.values.size else (0, 0)
-        latest = logs.latest_by_row(log)
-        return replace(self, logs=[History(log)], latest=latest, first=float(first), now=float(now))
+        events, now = History(log), float(log.values.max()) if log.values.size else 0.0
+        first = now - logs.typical_span(now - events.sample())
+        return replace(self, logs=[events], latest=logs.latest_by_row(log), first=first, now=now)
 
     def train(
         self, model: BaseModel, data: Dataset, entries: Entries, start: Predictor | None
@@ -92,14 +92,16 @@ class Timeline:
 
     def refuse_strays(self, times: Times) -> None:
         """A mistyped year would stop the clock, since every later event would seem to be late."""
-        earlier = self.logs[USERS].sample()
-        latest = self.clock.moments(times.numbers).max(initial=self.now)
-        half_life = self.fading.half_life if self.fading and not self.is_auto else 0
-        leap = max(_LONGEST_LEAP * (self.now - self.first), 200 * half_life)
-        if len(earlier) < 100 or latest - self.now <= leap / _LONGEST_LEAP:
+        moments, span = self.clock.moments(times.numbers), self.now - self.first
+        latest = float(moments.max(initial=self.now))
+        if latest - self.now <= span or len(self.logs[USERS].sample()) < 100:
             return
-        refuse_stray_times(times.given, times.name, harmless=leap * self.clock.unit / _LONGEST_LEAP)
-        if self.now > self.first and latest - self.now > leap and len(times.given) < 5:
+        refuse_stray_times(times.given, times.name, harmless=span * self.clock.unit)
+        if not span or len(moments) >= 5:
+            return
+        half_life = self.fading.half_life if self.fading and not self.is_auto else 0
+        leaps = latest - self.now > max(_LONGEST_LEAP * span, 200 * half_life)
+        if leaps or (len(moments) > 1 and latest - np.sort(moments)[-2] > span):
             raise ValueError(
                 f"{times.name} has {times.given.max()} at row {times.given.argmax()}, far after "
                 "all earlier events. Correct it or, if it is right, pass five or more such events."
@@ -123,7 +125,8 @@ class Timeline:
             journal.write(self, "latest", rows, latest)
             now = max(self.now, latest.max())
             if before.max(initial=-np.inf) == self.now > latest.max():
-                now = max(self.latest.max(), self.first)
+                now = self.latest.max() if self.latest.max() > logs.NEVER else self.first
+                journal.set(self, "first", min(self.first, float(now)))
             journal.set(self, "now", float(now))
 
     def follow(
@@ -152,8 +155,10 @@ class Timeline:
     def loaded(self, predictor: Predictor, log: Entries, entries: Entries, is_rating: bool) -> Self:
         """Check a timeline from a file, and give it its log."""
         require(self.clock.kind in KINDS and self.clock.unit > 0, "the clock is wrong")
-        require(not self.fading or min(vars(self.fading).values()) > 0, "the half-life is wrong")
-        are_moments = log.values.dtype == np.float32 and np.isfinite(log.values).all()
+        if (fading := self.fading) is not None:
+            fits = 1 / FARTHEST < fading.half_life < FARTHEST
+            require(fits and 0 < fading.scale < LONGEST, "the half-life is wrong")
+        are_moments = log.values.dtype == np.float32 and (np.abs(log.values) <= FARTHEST).all()
         require(are_moments and log.shape == entries.shape, "the events' times are wrong")
         cells = logs.cells_of(log)
         are_same = map(
@@ -161,7 +166,10 @@ class Timeline:
         )
         require(all(are_same), "the events do not match the histories")
         require((self.mix is None) == is_rating, "the trends do not match the model")
-        return replace(self.with_log(log), mix=self.mix and self.mix.over(predictor))
+        twin = replace(self.with_log(log), mix=self.mix and self.mix.over(predictor))
+        is_behind = twin.mix and log.values.size and twin.mix.trends.is_behind(twin.now)
+        require(not is_behind, "the trends do not match the events")
+        return twin
 
     def report(self) -> dict[str, Any]:
         """What was learned, in the unit of the user's times."""

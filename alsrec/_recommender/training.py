@@ -20,10 +20,9 @@ from alsrec._recommender.keyed_features import read_keyed
 from alsrec._recommender.layout import Layout
 from alsrec._recommender.locking import ReadWriteLock
 from alsrec._recommender.side_features import FeatureRows
-from alsrec._recommender.timed_events import find_times
+from alsrec._recommender.timed_events import find_times, log_of
 from alsrec._recommender.timeline import Timeline
 from alsrec._time.clock import Clock
-from alsrec._time.log import make_log
 
 if TYPE_CHECKING:
     from alsrec._recommender.recommender import Recommender
@@ -85,7 +84,7 @@ class Training:
             entries = feedback.merge(cells, shape)
             if times is not None:
                 clock = Clock.of(table, position, times)
-                log = make_log(*cells[:2], clock.moments(np.asarray(events.times)), shape)
+                log = log_of(cells, clock.moments(np.asarray(events.times)), shape, feedback)
                 timeline = Timeline.unfitted(clock, recommender.half_life).with_log(log)
             del ids, events, cells, times, numbers
             self.finish(Dataset(entries, feedback, self.features), entries, n_events, timeline)

@@ -7,7 +7,6 @@ Each is all or nothing, and readers on other threads never see half of it. Those
 import copy
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,7 @@ from alsrec._recommender.fitted import Fitted
 from alsrec._recommender.history import History
 from alsrec._recommender.keyed_features import KeyedFeatures
 from alsrec._recommender.side_features import FeatureRows
-from alsrec._recommender.timed_events import are_current
+from alsrec._recommender.timed_events import are_current, extended_log, log_of
 from alsrec._recommender.timeline import Timeline
 from alsrec._recommender.training import check_refit_after, train
 from alsrec._time import log as logs
@@ -49,8 +48,10 @@ def add_events(fitted: Fitted, events: Events, refit_after: float | None) -> Fit
             new = target.feedback.merge(events.cells(rows, columns), old.shape)
             return target.feedback.add(old, new)
 
-        edits = add, partial(logs.with_events, moments=moments)
-        return _edit_histories(target, users, items, edits, journal)
+        def add_to_log(log: Entries, old: Entries, *pairs: np.ndarray) -> Entries:
+            return extended_log(log, old, events.cells(*pairs), moments, target.feedback)
+
+        return _edit_histories(target, users, items, (add, add_to_log), journal)
 
     return _change(fitted, change, len(events.values), refit_after)
 
@@ -77,7 +78,8 @@ def remove_events(fitted: Fitted, X: Any, refit_after: float | None) -> Fitted:
         )
 
     def change(target: Fitted, journal: Journal) -> Touched:
-        return _edit_histories(target, users, items, (Entries.without, logs.without_pairs), journal)
+        edits = Entries.without, lambda log, _, *pairs: logs.without_pairs(log, *pairs)
+        return _edit_histories(target, users, items, edits, journal)
 
     return _change(fitted, change, len(users), refit_after)
 
@@ -115,16 +117,17 @@ def _edit_histories(
 ) -> Touched:
     """Replace the histories of these pairs by ``edit(their entries, each pair's row, column)``.
 
-    The first of `edits` is for the histories, and the second for their logs.
+    The first of `edits` is for the histories, and the second for their logs, which it takes first.
     """
     touched = []
     for side, history in enumerate(_histories(fitted)):
         own, other = _pair(side, users, items)
         rows, places = np.unique(own, return_inverse=True)
         width = fitted.shape[1 - side]
-        history.replace_rows(rows, edits[0](history.rows(rows, width), places, other), journal)
+        old = history.rows(rows, width)
+        history.replace_rows(rows, edits[0](old, places, other), journal)
         if (timeline := fitted.timeline) is not None:
-            log = edits[1](timeline.logs[side].rows(rows, width), places, other)
+            log = edits[1](timeline.logs[side].rows(rows, width), old, places, other)
             timeline.write(side, rows, log, journal)
         touched.append(rows)
     return touched[USERS], touched[ITEMS]
@@ -178,7 +181,7 @@ def set_history(fitted: Fitted, events: Events) -> Fitted:
     fitted = replace(fitted, by_user=History(entries), by_item=None).copy()
     if (timeline := fitted.timeline) is not None:
         moments = timeline.clock.moments(np.asarray(events.times))
-        log = logs.make_log(users, items, moments, fitted.shape)
+        log = log_of(events.cells(users, items), moments, fitted.shape, feedback)
         fitted.timeline = timeline.recounted(log, entries)
     return fitted
 

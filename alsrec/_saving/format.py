@@ -207,6 +207,7 @@ def _recommender(state: dict[str, Any]) -> Recommender:
         fitted.by_user = History(_history(fitted, history["values"], history["weights"]))
     if state["timeline"] is not None:
         timeline, log = from_state(Timeline, state["timeline"]), Entries.from_csr(state["events"])
+        require(0 <= timeline.clock.position < layout["n_columns"], "the time column is wrong")
         is_rating = fitted.feedback.is_predicted
         fitted.timeline = timeline.loaded(model.predictor_, log, fitted.entries(), is_rating)
     recommender = Recommender(**parameters | {"estimator": _unfitted(parameters["estimator"])})

@@ -5,6 +5,7 @@ from datetime import timedelta
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
+import narwhals as nw
 import numpy as np
 
 from alsrec._core import saved
@@ -12,6 +13,8 @@ from alsrec._data.tables import Table, elapsed, read_times, refuse_stray_times
 
 _EPOCH = np.datetime64("1970")
 _NUMBERS, _DATES, _ZONED = KINDS = "numbers", "dates without a time zone", "dates with a time zone"
+#: Limits on lengths and on moments, which keep float32 from overflowing.
+SHORTEST, LONGEST, FARTHEST = 1e-15, 1e15, 1e30
 
 
 class Times(NamedTuple):
@@ -28,8 +31,16 @@ class Times(NamedTuple):
         given = read_times(column, name)
         if given.dtype.kind != "M":
             return cls(given, given.astype(np.float64, copy=False), _NUMBERS, name)
-        has_zone = len(given) and getattr(column[0], "tzinfo", None) is not None
-        return cls(given, elapsed(given, _EPOCH), _ZONED if has_zone else _DATES, name)
+        # Only in a column of objects can the rows differ.
+        are_objects = column.dtype == (object if isinstance(column, np.ndarray) else nw.Object)
+        rows = column if are_objects else column[:1]
+        zoned = [getattr(time, "tzinfo", None) is not None for time in rows]
+        if any(zoned) and not all(zoned):
+            raise ValueError(
+                f"{name} has dates with a time zone (first at row {zoned.index(True)}) and without "
+                f"(first at row {zoned.index(False)}). Give all of them a zone, or none."
+            )
+        return cls(given, elapsed(given, _EPOCH), _ZONED if any(zoned) else _DATES, name)
 
 
 @dataclass(frozen=True)
@@ -51,11 +62,17 @@ class Clock:
         origin, unit = float(times.numbers.max()), float(np.ptp(times.numbers)) or 1.0
         return cls(times.kind, origin, unit, position, name)
 
-    def read(self, table: Table) -> Times:
-        """The times of a later table."""
+    def read(self, table: Table, id_keys: tuple[Any, Any]) -> Times:
+        """The times of a later table, whose ids are in the columns `id_keys`."""
         has_names = any(isinstance(label, str) for label in table.labels or ())
         key = self.name if self.name is not None and has_names else self.position
-        times = Times.read(table, table.position(key, "time"))
+        position = table.position(key, "time")
+        if position in (table.position(id_key, "ids") for id_key in id_keys):
+            raise ValueError(
+                f"{table.name} needs a time column, but has ids at position {position}, where the "
+                "times were in fit. Lay it out as in fit."
+            )
+        times = Times.read(table, position)
         if len(times.given) and times.kind != self.kind:
             raise ValueError(f"{times.name} holds {times.kind}, but in fit it held {self.kind}.")
         return times
@@ -64,7 +81,7 @@ class Clock:
     def moments(self, numbers: np.ndarray) -> np.ndarray:
         moments = numbers - self.origin
         moments = np.divide(moments, self.unit, out=moments).astype(np.float32)
-        if np.abs(moments).max(initial=0) > 1e30:
+        if np.abs(moments).max(initial=0) > FARTHEST:
             raise ValueError("The times are far from those in fit. Check that they share a unit.")
         return moments
 
@@ -72,13 +89,14 @@ class Clock:
         """A positive duration that a user gave, in moments."""
         are_numbers = self.kind == _NUMBERS
         is_duration = isinstance(duration, timedelta | np.timedelta64)
-        if is_duration == are_numbers or not (is_duration or isinstance(duration, Real)):
+        is_number = isinstance(duration, Real) and not isinstance(duration, bool | np.timedelta64)
+        if not (is_number if are_numbers else is_duration):
             wanted = "a number in their unit" if are_numbers else "a datetime.timedelta"
             raise TypeError(f"The times are {self.kind}, so {name} must be {wanted}: {duration!r}.")
         span = duration if are_numbers else np.timedelta64(duration, "us") / np.timedelta64(1, "s")
         if not span > 0:
             raise ValueError(f"{name} must be positive. Got {duration!r}.")
-        return float(np.clip(span / self.unit, 1e-15, 1e15))
+        return float(np.clip(span / self.unit, SHORTEST, LONGEST))
 
     def duration(self, length: float) -> float | timedelta:
         """Undo `length`."""
