@@ -8,18 +8,19 @@ from alsrec._data.entries import Entries
 from alsrec._data.feedback import Cells, Feedback
 from alsrec._data.tables import Table
 from alsrec._recommender.layout import Layout
-from alsrec._time.clock import Times
+from alsrec._time.clock import Clock, Times
 from alsrec._time.log import make_log, pairs_of, with_events, without_pairs
 
 
-def find_times(table: Table, layout: Layout, time: Any) -> tuple[int, Times]:
-    """The position of the training table's time column, and its times."""
+def read_clock(table: Table, layout: Layout, time: Any) -> tuple[Clock, np.ndarray]:
+    """The clock for the training table's time column, and its times as float64."""
     if (position := table.position(time, "time")) in layout.positions:
         raise ValueError(
             f"time is {table.describe(position)}, which is also taken for the users or the items. "
             "Pass all three by name."
         )
-    return position, Times.read(table, position)
+    times = Times.read(table, position)
+    return Clock.of(table, position, times), times.numbers
 
 
 def are_latest(rows: np.ndarray, columns: np.ndarray, times: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from alsrec._core import BaseModel, Dataset, Predictor
 from alsrec._data.entries import ITEMS, SIDE_NAMES, SIDES, USERS, Entries
 from alsrec._data.features import Features, read_features
+from alsrec._data.feedback import Feedback
 from alsrec._data.ids import IdIndex, Ids
 from alsrec._data.parameters import check_number, check_option
 from alsrec._data.tables import Table
@@ -20,9 +21,8 @@ from alsrec._recommender.keyed_features import read_keyed
 from alsrec._recommender.layout import Layout
 from alsrec._recommender.locking import ReadWriteLock
 from alsrec._recommender.side_features import FeatureRows
-from alsrec._recommender.timed_events import find_times, log_of
+from alsrec._recommender.timed_events import log_of, read_clock
 from alsrec._recommender.timeline import Timeline
-from alsrec._time.clock import Clock
 
 if TYPE_CHECKING:
     from alsrec._recommender.recommender import Recommender
@@ -63,31 +63,37 @@ class Training:
 
     def run(self, X: Any, y: Any, sample_weight: Any) -> None:
         """Fit to a table in memory."""
-        recommender, table, feedback = self._recommender, Table(X), self.model.feedback
-        layout, times = Layout.of(table, recommender.user, recommender.item), None
+        with self.turn:
+            feedback, entries, n_events, timeline = self._read(Table(X), y, sample_weight)
+            self.finish(Dataset(entries, feedback, self.features), entries, n_events, timeline)
+
+    def _read(
+        self, table: Table, y: Any, sample_weight: Any
+    ) -> tuple[Feedback, Entries, int, Timeline | None]:
+        """Each step lets go of what the next does not need, since this is the peak of memory."""
+        recommender, feedback = self._recommender, self.model.feedback
+        layout = Layout.of(table, recommender.user, recommender.item)
+        clock, times = None, None
         if recommender.time is not None:
-            position, times = find_times(table, layout, recommender.time)
-        numbers = None if times is None else times.numbers
-        ids = layout.read(table)
-        events = read_events(ids, y, sample_weight, feedback, self.dtype, times=numbers)
+            clock, times = read_clock(table, layout, recommender.time)
+        events = read_events(
+            layout.read(table), y, sample_weight, feedback, self.dtype, None, times
+        )
         if not (len(events.values) and (feedback.is_predicted or events.values.any())):
             raise ValueError(
                 "There is nothing to learn from: X has 0 samples, or only zero weights or counts."
             )
-        with self.turn:
-            shape = self.index_ids(layout, events.users, events.items)
-            feedback, timeline = feedback.for_weights(*events.weight_scale()), None
-            cells, n_events = (
-                events.cells(events.users.codes, events.items.codes),
-                len(events.values),
-            )
-            entries = feedback.merge(cells, shape)
-            if times is not None:
-                clock = Clock.of(table, position, times)
-                log = log_of(cells, clock.moments(np.asarray(events.times)), shape, feedback)
-                timeline = Timeline.unfitted(clock, recommender.half_life).with_log(log)
-            del ids, events, cells, times, numbers
-            self.finish(Dataset(entries, feedback, self.features), entries, n_events, timeline)
+        shape = self.index_ids(layout, events.users, events.items)
+        feedback = feedback.for_weights(*events.weight_scale())
+        cells, times = events.cells(events.users.codes, events.items.codes), events.times
+        del events
+        cells = cells._replace(rows=cells.rows.astype(np.int32))
+        cells = cells._replace(columns=cells.columns.astype(np.int32))
+        timeline = None
+        if clock is not None and times is not None:
+            log = log_of(cells, times := clock.moments(times), shape, feedback)
+            timeline, times = Timeline.unfitted(clock, recommender.half_life).with_log(log), None
+        return feedback, feedback.merge(cells, shape), len(cells.values), timeline
 
     def finish(
         self,

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from alsrec._core import (
     BaseModel,
@@ -18,16 +17,15 @@ from alsrec._core import (
     measures,
 )
 from alsrec._core.dataset import blocks
-from alsrec._data.entries import ITEMS, USERS, Entries
+from alsrec._data.entries import Entries
 from alsrec._data.features import FeaturePair
 from alsrec._data.feedback import Feedback
-from alsrec._kernels.ranking import Lists
 from alsrec._kernels.threads import serial_blas
 from alsrec._time import log as logs
 from alsrec._time.fading import Fading
-from alsrec._time.mix import HABITS, SIGNALS, Mix, Tastes, Weights
+from alsrec._time.mix import Mix, Weights
 from alsrec._time.trends import FIRST_TREND, Trends
-from alsrec._time.weights import Contest
+from alsrec._time.weighing import Weighing
 
 _TEST_SHARE, _MOST_USERS, _FEWEST_USERS, _SAMPLE = 0.1, 4000, 20, 100_000
 _MOST_EVENTS = 3_000_000  # With more, only some of the users take part.
@@ -35,12 +33,6 @@ _MOST_EVENTS = 3_000_000  # With more, only some of the users take part.
 _HALF_LIVES = (1 / 2, 1 / 8, 1 / 32)
 #: The share by which each must beat the last, for counts and for ratings.
 _NEEDED_GAINS = (0.05, 0.01)
-#: Candidates are the best by each of these sums of SIGNALS, with its number of places.
-_SOURCES = (
-    ({"model": 1.0}, 30),
-    ({"trend_3": 1.0}, 30),
-    ({"model": 1.0, "order": 1.0, "count": -2.0, "trend_2": 1.0, "trend_3": 1.0}, 40),
-)
 
 
 def sample_of_rows(log: Entries) -> Entries:
@@ -87,14 +79,17 @@ class Backtest:
         if (step := math.ceil(math.sqrt(len(log.values) / _MOST_EVENTS))) > 1:
             users = np.arange(0, log.shape[0], step)
             log, entries = log.take(users), entries.take(users)
-            features = None if features[USERS] is None else features[USERS][users], features[ITEMS]
+            of_users, of_items = features
+            features = None if of_users is None else of_users[users], of_items
         moments, counts = np.unique(sample_of_rows(log).values, return_counts=True)
         if len(moments) < 2:
             return None
         later = 1 - counts.cumsum()[:-1] / counts.sum()
         cut = moments[np.abs(later - _TEST_SHARE).argmin() + 1]
         self = cls(log, entries, feedback, features, cut, step)
-        is_enough = len(self._users) >= _FEWEST_USERS and self._past.values.any()
+        is_enough = len(self._users) >= _FEWEST_USERS and (
+            feedback.is_predicted or self._past.values.max() > 0
+        )
         return self if is_enough and feedback.informative(self._held).values.size else None
 
     def choose_half_life(self, model: BaseModel, settings: Settings) -> float | None:
@@ -119,43 +114,10 @@ class Backtest:
         """The weights that do best for the same model of the past, with trends of this `span`."""
         predictor, query = self._learn(model, settings, half_life)
         trends = trends_of(self._log, self._past, span)
-        past = Mix.of(predictor, replace(trends, counts=trends.counts * self._step))
-        levels, n_threads = past.trends.levels(), settings.n_threads
-        weights = Weights(trending=self._best_trend(levels))
-        tastes, held = past.tastes(query, n_threads), self._held.where(self._held.values > 0)
-        candidates = self._candidates(past, tastes, query.seen, n_threads)
-
-        def signals(cells: Entries) -> np.ndarray:
-            scores = [past.scores_at(cells, profiles, n_threads) for profiles in tastes[:2]]
-            return np.vstack([*scores, levels.T.astype("f4")[:, cells.indices]], dtype=np.float32)
-
-        def contest(rows: np.ndarray, items: np.ndarray, n: np.ndarray, of: np.ndarray) -> Contest:
-            return Contest.of(rows, held.find(rows, items) >= 0, n, of, n_threads)
-
-        rows, of_new, seen = candidates.row_numbers(), signals(candidates), query.seen
-        is_repeat = seen.find(held.row_numbers(), held.indices) >= 0
-        n_new = held.where(~is_repeat).counts
-        new = contest(rows, candidates.indices, n_new, of_new).improve(weights.new)
-        weights = weights if new is None else replace(weights, new=new)
-        if not is_repeat.any():
-            return weights
-        # The lists that may repeat items weigh new ones as the others do, but for a common factor.
-        kept = self._likely_repeats(seen, habits := past.habits(query, n_threads))
-        of_seen = np.vstack([signals(seen := seen.where(kept)), habits[:, kept]])
-        both = np.zeros((1 + len(of_seen), len(rows) + len(seen.indices)), np.float32)
-        both[0] = weights.new @ np.hstack([of_new, of_seen[: len(SIGNALS)]])
-        both[1:, len(rows) :] = of_seen
-        order = np.argsort(rows := np.append(rows, seen.row_numbers()), kind="stable")
-        items = np.append(candidates.indices, seen.indices)[order]
-        start = np.eye(len(both))[0]
-        found = contest(rows[order], items, held.counts, both.take(order, 1)).improve(start)
-        if found is None:
-            return weights
-        # A small factor would blow up the rest, and a negative one would turn lists over.
-        factor = max(found[0], 0.05)
-        found = found[1:] + (found[0] - factor) * np.pad(weights.new, (0, len(HABITS)))
-        found /= factor
-        return replace(weights, seen=found[: -len(HABITS)], own=found[-len(HABITS) :])
+        past = Mix.of(predictor, replace(trends, counts=self._step * trends.counts))
+        held = self._held.where(self._held.values > 0)
+        weights = Weighing(past, query, held, settings.n_threads).weights()
+        return replace(weights, trending=self._best_trend(past.trends.levels()))
 
     def _learn(
         self, model: BaseModel, settings: Settings, half_life: float | None
@@ -175,31 +137,4 @@ class Backtest:
         demand = (1 / np.log2(np.arange(len(tops)) + 2)) @ np.asarray(self._demand)[tops]
         # Even where nothing has changed so far, the longest trend lets an item take off.
         demand = demand[FIRST_TREND:]
-        return FIRST_TREND + int((demand >= 0.99 * demand.max()).argmax())
-
-    def _candidates(self, past: Mix, tastes: Tastes, seen: Entries, n_threads: int) -> Entries:
-        """Items that are new to each user, and that some plausible weights would list."""
-        # An item with no past is in the catalogue only because it has a future, so it is left out.
-        known, found = np.flatnonzero(past.trends.counts[:, 0]), csr_array(seen.shape, dtype=bool)
-        for weights, n in _SOURCES:
-            sums = Weights(np.array([weights.get(signal, 0.0) for signal in SIGNALS]))
-            trial = Mix.of(past.base, past.trends, sums)
-            vectors = (profiles := trial.for_new_items(tastes)).vectors
-            lists = trial.index().top(
-                vectors,
-                n,
-                sparse=profiles.sparse,
-                allowed=known,
-                excluded=Lists(seen.indptr, seen.indices),
-                n_threads=n_threads,
-            )
-            rows, _, places = lists.listed(np.arange(len(vectors)))
-            found += csr_array((np.ones(len(rows), bool), (rows, lists.items[places])), seen.shape)
-        return Entries.from_csr(found)
-
-    def _likely_repeats(self, seen: Entries, habits: np.ndarray) -> np.ndarray:
-        """A mask of each user's chosen items, or of a long history's most and latest chosen."""
-        order = np.lexsort((-habits[1:3].sum(axis=0), seen.row_numbers()))
-        ranks = np.empty(len(order), np.intp)
-        ranks[order] = np.arange(len(order)) - seen.indptr[:-1].repeat(seen.counts)
-        return (seen.values > 0) & (ranks < 200)
+        return FIRST_TREND + int((demand >= demand.max() - np.sqrt(demand.max())).argmax())

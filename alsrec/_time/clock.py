@@ -59,7 +59,8 @@ class Clock:
         refuse_stray_times(times.given, times.name)
         labels = table.labels or [None] * table.n_columns
         name = labels[position] if isinstance(labels[position], str) else None
-        origin, unit = float(times.numbers.max()), float(np.ptp(times.numbers)) or 1.0
+        numbers = times.numbers if len(times.numbers) else np.zeros(1)
+        origin, unit = float(numbers.max()), float(np.ptp(numbers)) or 1.0
         return cls(times.kind, origin, unit, position, name)
 
     def read(self, table: Table, id_keys: tuple[Any, Any]) -> Times:

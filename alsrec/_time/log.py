@@ -22,9 +22,10 @@ def make_log(
     """Two counting sorts: by column, with the rows carried along as bits, and then by row."""
     rows, columns = (np.ascontiguousarray(part, np.int32) for part in (rows, columns))
     everything = np.array([0, len(rows)])
-    indptr, _, by_column, bits = sparse.transpose(
+    indptr, zeros, by_column, bits = sparse.transpose(
         everything, columns, shape[1], moments, rows.view(np.float32), 1
     )
+    del zeros
     return Entries(
         indptr, np.asarray(bits).view(np.int32), np.asarray(by_column), shape[0]
     ).transpose(1)

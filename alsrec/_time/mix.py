@@ -14,6 +14,7 @@ from alsrec._core import Journal, Predictor, Profiles, Query, require, saved
 from alsrec._data.entries import USERS, Entries
 from alsrec._kernels import timing
 from alsrec._kernels.ranking import Catalogue, sparse_pair_scores
+from alsrec._time.log import NEVER
 from alsrec._time.trends import FIRST_TREND, N_TRENDS, SHARES, Trends
 
 SIGNALS = "model", "order", "repeat_rate", "count", *(f"trend_{n + 1}" for n in range(len(SHARES)))
@@ -70,8 +71,9 @@ class Mix(Predictor):
     #: The mean square of each of the model's factors, and the variance of its bias.
     spreads: np.ndarray = saved("spreads", "width")
     weights: Weights = saved("weights")
-    #: A low value of the trends' part of the score. The catalogue holds the rest.
-    floor: float = saved("floor", default=0.0)
+    #: The median of the trends' part of the score, which an item with no events gets.
+    #: The catalogue holds the rest.
+    middle: float = saved("middle", default=0.0)
     base: Predictor = field(init=False, repr=False)
     #: The catalogue's factors. Trends are among them, so that a query can choose which count.
     table: np.ndarray = field(init=False, repr=False)
@@ -82,8 +84,9 @@ class Mix(Predictor):
         squares = np.einsum("ij,ij->j", factors, factors, dtype=float) / len(factors)
         spreads = np.append(squares, 0 if bias is None else bias.var()).astype(base.dtype)
         weights = weights or Weights()
-        floor = float(np.quantile(trends.levels() @ weights.new[2:], 0.1))
-        return cls(trends, spreads, weights, floor).over(base)
+        parts = trends.levels()[trends.counts[:, 0] > 0] @ weights.new[2:]
+        middle = float(np.median(parts)) if len(parts) else 0.0
+        return cls(trends, spreads, weights, middle).over(base)
 
     def over(self, base: Predictor) -> Self:
         """Finish a mix that was just made or loaded."""
@@ -98,7 +101,7 @@ class Mix(Predictor):
         # have the same proportions in the items as in the queries. It never reads _SEEN.
         size = float(np.sqrt(self.spreads.mean())) or 1.0
         of_tastes = max(np.abs(self.weights.new[:2]).sum(), 0.1)
-        self._units = size * np.array([1.5 / of_tastes, 1e-4, 0.5])
+        self._units = size * np.array([2.5 / of_tastes, 1e-4, 0.5])
         self._has_trend = float(self.weights.new[2:].any())
         self._whitening = np.zeros(width + 3, base.dtype)
         squares = self.spreads[:-1]
@@ -122,7 +125,8 @@ class Mix(Predictor):
         rows = np.zeros((len(levels), len(self._spreads)), factors.dtype)
         rows[:, : _NEW - 1] = factors[items]
         rows[:, _NEW - 1] = 0 if bias is None else bias[items]
-        of_new = np.vecdot(levels, self.weights.new[2:]) - self.floor
+        of_new = np.vecdot(levels, self.weights.new[2:]) - self.middle
+        of_new *= self.trends.counts[items, 0] > 0
         of_seen = np.vecdot(levels, self.weights.seen[2:])
         # The all-time count breaks ties among items that nobody has had lately.
         trending = levels[:, self.weights.trending] + 1e-3 * levels[:, 1]
@@ -134,7 +138,7 @@ class Mix(Predictor):
 
     def tastes(self, query: Query, n_threads: int) -> Tastes:
         (vectors, offsets, amounts, links), seen = self.base.profiles(query, n_threads), query.seen
-        steps = timing.summarize(query.events, seen, "steps", n_threads=n_threads).steps
+        steps = timing.summarize(_events(query), seen, "steps", n_threads=n_threads).steps
         weights = self._order_weights[steps] * np.sign(seen.values)
         padded = np.zeros((len(vectors), len(self._spreads)), vectors.dtype)
         padded[:, : _NEW - 1], padded[:, _NEW - 1] = vectors, 1
@@ -168,7 +172,7 @@ class Mix(Predictor):
         """A row for each of HABITS, and a column for each of the pairs seen."""
         half_life, wanted = _OWN_HALF_LIFE * self.trends.span, ("steps", "counts", "faded")
         _, steps, counts, faded = timing.summarize(
-            query.events, query.seen, *wanted, half_life=half_life, n_threads=n_threads
+            _events(query), query.seen, *wanted, half_life=half_life, n_threads=n_threads
         )
         counts, faded = np.asarray(counts), np.asarray(faded)
         habits = np.ones((len(HABITS), len(counts)), np.float32)
@@ -187,7 +191,7 @@ class Mix(Predictor):
 
     def for_new_items(self, tastes: Tastes) -> Profiles:
         profiles = tastes.mixed(self.weights.new)
-        profiles.offsets[:] = self.floor
+        profiles.offsets[:] = self.middle
         profiles.vectors[:, _NEW] = self._has_trend / self._units[_NEW]
         if tastes.are_new.any():
             profiles.vectors[tastes.are_new] = profiles.offsets[tastes.are_new] = 0
@@ -225,6 +229,15 @@ class Mix(Predictor):
         scale = self.weights.new[0] * tastes.scales.item()
         return scale * shares, {name: scale * part for name, part in named.items()} | {
             "order": self.weights.new[1] * self.pair_scores(tastes.order, *cell, 1).item(),
-            "trend": self.table[item, _NEW] / self._units[_NEW] + self.floor,
+            "trend": self.table[item, _NEW] / self._units[_NEW] + self.middle,
             "repeat": score - as_new,
         }
+
+
+def _events(query: Query) -> Entries:
+    """The users' events, with those that only mark an item as seen moved to the far past."""
+    events, seen = query.events, query.seen
+    if seen.values.all():
+        return events
+    counts = np.asarray(timing.summarize(events, seen, "counts").counts).astype(np.intp)
+    return replace(events, values=np.where((seen.values != 0).repeat(counts), events.values, NEVER))

@@ -25,16 +25,17 @@ class Trends:
     span: float = saved("span")
     moment: float = saved("moment")
     counts: np.ndarray = saved("counts", "items trends", np.float64)
-    #: The sum of each column at the fit.
-    usual: np.ndarray = saved("usual", "trends", np.float64)
+    #: The moment of the fit, and the counts then. Less activity than that is a lull.
+    fitted_at: float = saved("fitted_at")
+    usual: np.ndarray = saved("usual", "items trends", np.float64)
     #: After a lull, the share of its number of users that makes up an item's recent ones.
     filling: np.ndarray = saved("filling", "trends", np.float64)
 
     @classmethod
     def of(cls, by_user: Entries, span: float, now: float) -> Self:
-        self = cls(span, now, np.empty(0), np.empty(0), np.zeros(N_TRENDS))
+        self = cls(span, now, np.empty(0), now, np.empty(0), np.zeros(N_TRENDS))
         self.counts = self._count(by_user)
-        self.usual = self.counts.sum(axis=0)
+        self.usual = self.counts.copy()
         return self
 
     @property
@@ -63,21 +64,27 @@ class Trends:
 
     def refill(self, journal: Journal) -> None:
         totals = self.counts.sum(axis=0)
-        journal.set(self, "filling", np.maximum(self.usual - totals, 0) / max(totals[0], 1))
+        lack = np.maximum(self.usual.sum(axis=0) - totals, 0)
+        journal.set(self, "filling", lack / max(totals[0], 1))
 
     def recount(self, items: np.ndarray, by_item: Entries, journal: Journal) -> None:
-        counts = self._sums(by_item.row_numbers(), by_item, len(items))
-        journal.write(self, "counts", items, counts)
+        """Count these items again, from all their events."""
+        earlier = by_item.where(by_item.values <= self.fitted_at)
+        for name, log, moment in (
+            ("counts", by_item, self.moment),
+            ("usual", earlier, self.fitted_at),
+        ):
+            journal.write(self, name, items, self._sums(log.row_numbers(), log, len(items), moment))
 
     def select(self, items: np.ndarray) -> Self:
-        return replace(self, counts=self.counts[items])
+        return replace(self, counts=self.counts[items], usual=self.usual[items])
 
     def _count(self, by_user: Entries) -> np.ndarray:
-        parts = (self._sums(b.indices, b, b.n_columns) for b in blocks(by_user))
+        parts = (self._sums(b.indices, b, b.n_columns, self.moment) for b in blocks(by_user))
         return sum(parts, np.zeros((by_user.n_columns, N_TRENDS)))
 
-    def _sums(self, items: np.ndarray, log: Entries, n_items: int) -> np.ndarray:
-        ages, items = log.values - np.float32(self.moment), items.astype(np.intp)
+    def _sums(self, items: np.ndarray, log: Entries, n_items: int, moment: float) -> np.ndarray:
+        ages, items = log.values - np.float32(moment), items.astype(np.intp)
         rates = self.rates[FIRST_TREND:].tolist()
         weights = [starts_pair(log), None, *(np.exp2(np.maximum(ages * r, -60)) for r in rates)]
         return np.column_stack([np.bincount(items, part, n_items) for part in weights])

@@ -1,11 +1,9 @@
 """The weights of some signals under which their sum ranks held-out items best."""
 
-from dataclasses import dataclass
-from typing import Self
-
 import numpy as np
 from scipy import optimize
 
+from alsrec._data.entries import Entries
 from alsrec._kernels.timing import smooth_gains
 
 _DISCOUNTS = np.cumsum(1 / np.log2(np.arange(10) + 2))
@@ -16,42 +14,40 @@ _SMOOTHING, _RIDGE = 1e-4, 0.1
 _SURE = 3  # Standard errors of gain. The lists that judge the weights have also chosen them.
 
 
-@dataclass
+def hits_first(candidates: Entries, held: Entries) -> Entries:
+    """The lists that have a hit, with a value that marks the hits, and those at the front."""
+    rows, n_rows = candidates.row_numbers(), candidates.shape[0]
+    are_hits = held.find(rows, candidates.indices) >= 0
+    has_hits = np.bincount(rows[are_hits], minlength=n_rows) > 0
+    order = np.argsort(2 * rows - are_hits, kind="stable")[has_hits[rows]]
+    indptr = np.append(0, (candidates.counts * has_hits).cumsum())
+    return Entries(indptr, candidates.indices[order], are_hits[order], candidates.n_columns)
+
+
 class Contest:
-    """Lists of candidates, each of which starts with at least one hit."""
+    """`signals` has a row for each signal, and a column for each candidate from `hits_first`."""
 
-    indptr: np.ndarray
-    n_hits: np.ndarray
-    #: One over each list's best possible DCG.
-    worth: np.ndarray
-    #: A row for each signal, and a column for each candidate.
-    signals: np.ndarray
-    n_threads: int
+    def __init__(
+        self, candidates: Entries, n_relevant: np.ndarray, signals: np.ndarray, n_threads: int
+    ) -> None:
+        kept, self.signals, self.n_threads = candidates.counts > 0, signals, n_threads
+        self.indptr = np.unique(candidates.indptr)
+        self.n_hits = candidates.where(candidates.values).counts[kept]
+        #: One over each list's best possible DCG.
+        self.worth = 1 / _DISCOUNTS[np.minimum(n_relevant[kept], len(_DISCOUNTS)) - 1]
 
-    @classmethod
-    def of(
-        cls,
-        rows: np.ndarray,
-        are_hits: np.ndarray,
-        n_relevant: np.ndarray,
-        signals: np.ndarray,
-        n_threads: int,
-    ) -> Self:
-        """From candidates in ascending `rows`, of users with `n_relevant` held-out items."""
-        n_hits = np.bincount(rows[are_hits], minlength=len(n_relevant))
-        order = np.argsort(2 * rows - are_hits, kind="stable")
-        order, kept = order[n_hits[rows] > 0], n_hits > 0
-        indptr = np.append(0, np.bincount(rows, minlength=len(kept))[kept].cumsum())
-        worth = 1 / _DISCOUNTS[np.minimum(n_relevant[kept], len(_DISCOUNTS)) - 1]
-        return cls(indptr, n_hits[kept], worth, signals.take(order, axis=1), n_threads)
+    def improve(
+        self, start: np.ndarray, n_positive: int, guess: np.ndarray | None = None
+    ) -> np.ndarray | None:
+        """The best weights, or None unless they are surely better than those at the `start`.
 
-    def improve(self, start: np.ndarray) -> np.ndarray | None:
-        """The best weights, or None unless they are surely better than those at the `start`."""
+        The first `n_positive` are kept from being much below zero.
+        """
         n_lists, lengths = len(self.n_hits), np.diff(self.indptr)
         if n_lists < 10:
             return None
-        means = np.add.reduceat(self.signals, self.indptr[:-1], axis=1) / np.float32(lengths)
-        self.signals -= means.repeat(lengths, axis=1)
+        for signal in self.signals:
+            signal -= (np.add.reduceat(signal, self.indptr[:-1]) / lengths).repeat(lengths)
         covariance = (self.signals @ self.signals.T).astype(float) / self.indptr[-1]
         variances = covariance.diagonal() + 1e-6 * covariance.trace() + 1e-30
         penalty = _SMOOTHING * covariance + _RIDGE / n_lists * np.diag(variances)
@@ -62,13 +58,15 @@ class Contest:
         def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
             gains, slopes = self._gains(weights := axes @ point)
             total, pull = gains.sum(), penalty @ weights
+            pull[:n_positive] += (np.minimum(weights, 0) * variances)[:n_positive]
             slope = 2 * pull - self.signals @ (slopes * worth) / total
             return weights @ pull - np.log(total), slope @ axes
 
         first = np.linalg.solve(axes, start)
         first *= 3 / (np.linalg.norm(first) + 1e-30)
         options = {"maxfun": _EVALUATIONS, "ftol": 2e-5}
-        found = optimize.minimize(loss, first, jac=True, method="L-BFGS-B", options=options).x
+        point = first if guess is None else np.linalg.solve(axes, guess)
+        found = optimize.minimize(loss, point, jac=True, method="L-BFGS-B", options=options).x
         # At such a size, the smooth ranks are the true ones.
         gains = self._gains(1e3 * axes @ found)[0] - self._gains(1e3 * axes @ first)[0]
         return axes @ found if gains.mean() > _SURE * gains.std() / np.sqrt(n_lists) else None
