@@ -13,7 +13,7 @@ from sklearn.utils import Bunch, check_random_state
 
 from alsrec._data.parameters import check_number
 
-__all__ = ["make_impressions", "make_interactions", "make_ratings"]
+__all__ = ["make_impressions", "make_interactions", "make_orders", "make_ratings"]
 
 
 def make_ratings(
@@ -166,6 +166,88 @@ def make_interactions(
     user_factors = np.full((n_users, n_components), noise / n_components)
     np.add.at(user_factors, (np.arange(n_users)[:, None], favourites), (1 - noise) / 2)
     return data, Bunch(user_factors=user_factors, item_factors=item_factors, topic=topic)
+
+
+def make_orders(
+    n_users: int = 1000,
+    n_items: int = 500,
+    *,
+    n_per_user: float = 30,
+    n_components: int = 10,
+    n_days: int = 180,
+    repeats: float = 0.25,
+    sequels: float = 0.2,
+    random_state: int | RandomState | None = None,
+) -> Any:
+    """Make a shop's dated orders, with tastes, trends, repeat purchases and an order of buying.
+
+    An order repeats one of the user's earlier items, or is the sequel of the user's last item, or
+    else is drawn from one of the user's two favourite topics. In that draw, each item is many
+    times as popular as usual for a few weeks of its own.
+
+    Parameters
+    ----------
+    n_users, n_items : int, default=1000 and 500
+        The numbers of users and items. Each user has at least one order.
+    n_per_user : float, default=30
+        The mean number of a user's orders.
+    n_components : int, default=10
+        The number of topics, at most ``n_items``.
+    n_days : int, default=180
+        The number of days, from 1 January 2024.
+    repeats, sequels : float, default=0.25 and 0.2
+        The chances of a repeat and of a sequel, which add up to at most 1. The sequel of item
+        ``i`` is ``(i + 1) % n_items``.
+    random_state : int, RandomState instance or None, default=None
+        Pass an int for the same data each time.
+
+    Returns
+    -------
+    DataFrame
+        A pandas table with columns ``user``, ``item`` and ``time``, earliest first.
+
+    Examples
+    --------
+    >>> from alsrec.datasets import make_orders
+    >>> orders = make_orders(random_state=0)
+    >>> list(orders.columns), str(orders["time"].min().date())
+    (['user', 'item', 'time'], '2024-01-01')
+    """
+    import pandas as pd
+
+    _check_sizes(n_users=n_users, n_items=n_items, n_days=n_days)
+    check_number("n_components", n_components, 1, n_items, whole=True)
+    check_number("repeats", repeats, 0, 1)
+    check_number("sequels", sequels, 0, 1)
+    if repeats + sequels > 1:
+        raise ValueError(f"repeats={repeats} and sequels={sequels} must add up to at most 1.")
+    rng = check_random_state(random_state)
+    users = _draw_users(n_users, n_per_user, rng)
+    days = rng.uniform(0, n_days, users.size)
+    days = days[np.lexsort((days, users))]
+    topics = rng.randint(n_components, size=(n_users, 2))[users, rng.randint(2, size=users.size)]
+
+    items, weeks = np.empty_like(users), days // 7
+    topic_of_item, peaks = rng.permutation(n_items) % n_components, rng.uniform(0, n_days, n_items)
+    for topic in range(n_components):
+        members, draws = np.flatnonzero(topic_of_item == topic), np.flatnonzero(topics == topic)
+        usual = _popularity(members.size, 0.5, rng)
+        for week in np.unique(weeks[draws]):
+            chances = usual * (1 + 30 * np.exp(-(((7 * week - peaks[members]) / 14) ** 2)))
+            now = draws[weeks[draws] == week]
+            items[now] = rng.choice(members, now.size, p=chances / chances.sum())
+
+    lengths, kinds = np.bincount(users), rng.random_sample(users.size)
+    starts = lengths.cumsum() - lengths
+    for step in range(1, lengths.max()):
+        now = starts[lengths > step] + step
+        again, next_up = now[kinds[now] < repeats], now[kinds[now] > 1 - sequels]
+        items[again] = items[again - 1 - rng.randint(step, size=again.size)]
+        items[next_up] = (items[next_up - 1] + 1) % n_items
+
+    times = np.datetime64("2024-01-01", "s") + (days * 86_400).astype("m8[s]")
+    order = np.argsort(days)
+    return pd.DataFrame({"user": users[order], "item": items[order], "time": times[order]})
 
 
 def make_impressions(

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from alsrec.datasets import make_impressions, make_interactions, make_ratings
+from alsrec.datasets import make_impressions, make_interactions, make_orders, make_ratings
 
 
 def test_ratings_are_the_planted_model_plus_noise():
@@ -48,3 +48,19 @@ def test_clicks_are_examination_times_relevance_in_lists_without_repeats():
     lists = log.item.to_numpy().reshape(-1, 4)
     assert (np.diff(np.sort(lists)) > 0).all()
     assert (np.diff(lists) < 0).any(axis=1).mean() == pytest.approx(0.2 * 23 / 24, abs=0.01)
+
+
+def test_orders_have_the_planted_repeats_sequels_and_trends():
+    def orders(**options):
+        return make_orders(**{"repeats": 0, "sequels": 0, "random_state": 0} | options)
+
+    plain = orders()
+    assert plain.equals(orders())
+    assert plain.time.is_monotonic_increasing
+    steps = orders(sequels=0.4).groupby("user").item.diff().dropna() % 500
+    assert (steps == 1).mean() == pytest.approx(0.4, abs=0.02)
+    assert (orders(repeats=1).groupby("user").item.nunique() == 1).all()
+    spread = plain.groupby("item").time.std().median()
+    assert spread < 0.8 * plain.time.std()
+    with pytest.raises(ValueError, match="add up"):
+        orders(repeats=0.6, sequels=0.6)
