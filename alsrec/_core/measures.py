@@ -1,13 +1,18 @@
 """The measures that `score`, `Scorer`, `evaluate` and early stopping know by name."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from alsrec import metrics
+from alsrec._core.estimate import Estimate
 from alsrec._core.ranker import Ranker
 from alsrec._core.validation import Validation
+from alsrec._data.filters import Filters
 from alsrec._data.parameters import check_option
+from alsrec._kernels.ranking import Lists
 
 RANKING = ("precision", "recall", "ndcg", "map", "mrr", "hit_rate")
 LIST_MEASURES = (*RANKING, "coverage", "popularity_bias")
@@ -30,49 +35,100 @@ def score(ranker: Ranker, test: Validation, name: str | None = None) -> float:
 
 def measure(ranker: Ranker, test: Validation, names: Sequence[str]) -> dict[str, float]:
     """The named measures, by name. With no relevant pair, those of `RANKING` are 0."""
-    results, hits, n_items = {}, None, ranker.predictor.n_items
-    if set(names).intersection(LIST_MEASURES):
-        lists = ranker.top(test.users, test.n, test.exclude_seen)[0]
-    if set(names).intersection(RANKING) and (relevant := test.relevant).nnz:
-        hits = metrics.Hits(relevant, lists, None, None if test.held.weights is None else relevant)
-    if set(names).intersection(RATING_ERRORS):
-        if not test.feedback.is_predicted:
-            raise ValueError(
-                "This model ranks items and predicts no ratings, so it has no 'rmse' or 'mae'. "
-                "Use a measure such as 'ndcg'."
-            )
-        rows, columns, ratings, weights = test.held
-        errors = np.subtract(ranker.pair_scores(test.users, rows, columns), ratings, dtype=float)
-    for name in names:
-        if name in RANKING:
-            value = 0.0 if hits is None else getattr(hits, name)().mean()
-        elif name == "coverage":
-            value = metrics.catalogue_coverage(lists, n_items)
-        elif name == "popularity_bias":
-            value = metrics.popularity_bias(test.everyone.history.pattern(n_items), lists)
-        elif name == "auc":
-            value = _auc(ranker, test)
-        elif name == "rmse":
-            value = np.sqrt(np.average(errors**2, weights=weights))
-        else:
-            value = np.average(np.abs(errors), weights=weights)
-        results[f"{name}@{test.n}" if name in LIST_MEASURES else name] = float(value)
-    return results
+    return {name: found.value for name, found in Answers(ranker, test).measure(names).items()}
 
 
-def _auc(ranker: Ranker, test: Validation) -> float:
+def label(name: str, n: int) -> str:
+    return f"{name}@{n}" if name in LIST_MEASURES else name
+
+
+@dataclass
+class Answers:
+    """What a ranker serves in a test. It is asked once, however many parts are measured."""
+
+    ranker: Ranker
+    test: Validation
+
+    @cached_property
+    def lists(self) -> np.ndarray:
+        test, filters = self.test, Filters()
+        if test.excluded is not None:
+            excluded = test.excluded_among(self.ranker.predictor.n_items)
+            filters = Filters(excluded=Lists(excluded.indptr, excluded.indices))
+        return self.ranker.top(test.users, test.n, test.exclude_seen, filters)[0]
+
+    def measure(self, names: Sequence[str], part: Validation | None = None) -> dict[str, Estimate]:
+        """The named measures by `label`, on the whole test or on a `Validation.part` of it."""
+        test, found = part or self.test, dict[str, Estimate]()
+        if of_hits := [name for name in names if name in RANKING]:
+            found |= _of_hits(self.lists, test, of_hits)
+        if set(names).intersection(RATING_ERRORS):
+            found |= _rating_errors(self.ranker, test)
+        if "auc" in names:
+            found["auc"] = _auc(self.ranker, test, may_be_empty=part is not None)
+        if {"coverage", "popularity_bias"}.intersection(names):
+            lists = self.lists if part is None else self.lists[np.unique(part.held.rows)]
+            n_items = self.ranker.predictor.n_items
+            if "coverage" in names:
+                found["coverage"] = Estimate(metrics.catalogue_coverage(lists, n_items))
+            if "popularity_bias" in names:
+                found["popularity_bias"] = _popularity_bias(lists, self.test.popularity)
+        return {label(name, test.n): found[name] for name in names}
+
+
+def _of_hits(lists: np.ndarray, test: Validation, names: list[str]) -> dict[str, Estimate]:
+    if not (relevant := test.relevant).nnz:
+        return dict.fromkeys(names, Estimate(0.0))
+    hits = metrics.Hits(relevant, lists, None, None if test.held.weights is None else relevant)
+    # `Hits` scales the weights by their mean over users, which is an estimate too.
+    sizes = relevant.sum(axis=1)[hits.measured] / hits.n_relevant
+    sizes /= sizes.mean()
+    return {name: Estimate.ratio(getattr(hits, name)(), sizes) for name in names}
+
+
+def _rating_errors(ranker: Ranker, test: Validation) -> dict[str, Estimate]:
+    if not test.feedback.is_predicted:
+        raise ValueError(
+            "This model ranks items and predicts no ratings, so it has no 'rmse' or 'mae'. "
+            "Use a measure such as 'ndcg'."
+        )
+    rows, columns, ratings, weights = test.held
+    errors = np.subtract(ranker.pair_scores(test.users, rows, columns), ratings, dtype=float)
+    weights = np.ones(len(rows)) if weights is None else weights
+    sizes = np.bincount(rows, weights)
+    squared, absolute = (
+        Estimate.ratio(np.bincount(rows, weights * losses)[sizes > 0], sizes[sizes > 0])
+        for losses in (errors**2, np.abs(errors))
+    )
+    return {"rmse": squared.root(), "mae": absolute}
+
+
+def _popularity_bias(lists: np.ndarray, popularity: np.ndarray) -> Estimate:
+    """`metrics.popularity_bias`, given each item's number of users."""
+    if not (filled := lists >= 0).any() or not popularity.any():
+        return Estimate(0.0)
+    usual = np.average(popularity, weights=popularity)
+    return Estimate.ratio((popularity[lists] * filled).sum(axis=1) / usual, filled.sum(axis=1))
+
+
+def _auc(ranker: Ranker, test: Validation, may_be_empty: bool) -> Estimate:
     """The AUC among known items, a block of users at a time."""
-    n_items, history = ranker.predictor.n_items, test.users.seen
-    relevant, seen = test.relevant[:, :n_items], history.pattern(n_items)
+    n_items = ranker.predictor.n_items
+    relevant, left_out = test.relevant[:, :n_items], test.excluded_among(n_items)
+    if test.exclude_seen:
+        left_out = left_out + test.users.seen.pattern(n_items)
     counts = np.diff(relevant.indptr)
-    has_rivals = counts + test.exclude_seen * history.counts < n_items
-    users = np.flatnonzero((counts > 0) & has_rivals)
+    users = np.flatnonzero((counts > 0) & (counts + np.diff(left_out.indptr) < n_items))
     if not users.size:
+        if may_be_empty:
+            return Estimate(np.nan)
         raise ValueError("AUC needs a user with both a known relevant item and one that is not.")
-    profiles, values, shares = ranker.profiles(test.users), [], []
+    profiles, sums, sizes = ranker.profiles(test.users), [], []
     for rows in np.array_split(users, min(users.size, users.size * n_items // _BLOCK_CELLS + 1)):
-        wanted, exclude = relevant[rows], seen[rows] if test.exclude_seen else None
-        scores = ranker.predictor.all_scores(profiles.take(rows))
-        values.append(metrics.auc(wanted, scores, exclude=exclude, entry_weight=wanted))
-        shares.append((wanted.sum(axis=1) / counts[rows]).sum())  # Undoes each block's scaling.
-    return float(np.average(values, weights=shares))
+        wanted, scores = relevant[rows], ranker.predictor.all_scores(profiles.take(rows))
+        each = metrics.auc(
+            wanted, scores, exclude=left_out[rows], entry_weight=wanted, per_user=True
+        )
+        sizes.append(wanted.sum(axis=1) / counts[rows])
+        sums.append(each * sizes[-1].mean())  # Undoes each block's scaling.
+    return Estimate.ratio(np.concatenate(sums), np.concatenate(sizes))

@@ -25,6 +25,8 @@ class Validation:
     n: int = 10
     exclude_seen: bool = True
     relevant_from: float | None = None
+    #: Pairs that are neither listed nor wanted, with the rows and columns of `held`.
+    excluded: csr_array | None = None
 
     def __post_init__(self) -> None:
         values, weights = self.held.values, self.held.weights
@@ -56,7 +58,29 @@ class Validation:
         liked = self.feedback.is_relevant(values.astype(np.float64), pairs, self.relevant_from)
         means = np.bincount(pairs, weights) / np.bincount(pairs)
         relevant = csr_array((means[liked], np.divmod(cells[liked], width)), (seen.shape[0], width))
+        if self.excluded is not None:
+            relevant = relevant - relevant * self.excluded_among(width)
         return relevant - relevant * seen.pattern(width) if self.exclude_seen else relevant
+
+    @cached_property
+    def popularity(self) -> np.ndarray:
+        """Each item's number of users in training."""
+        history = self.everyone.history
+        return np.bincount(history.indices, minlength=history.n_columns)
+
+    def excluded_among(self, n_columns: int) -> csr_array:
+        """True at each excluded pair, in a matrix of this width."""
+        shape = len(self.users), n_columns
+        excluded = csr_array(shape, dtype=bool) if self.excluded is None else self.excluded.copy()
+        excluded.resize(shape)
+        return excluded
+
+    def part(self, kept: np.ndarray) -> Self:
+        """The test of the events in a mask. What makes a rating relevant stays as in the whole."""
+        least = self.relevant_from
+        if least is None and self.feedback.is_predicted:
+            least = float(self._counted().values.astype(np.float64).mean())
+        return replace(self, held=self.held.take(kept), relevant_from=least)
 
     def unweighted(self) -> Self:
         """The same test, in which each event with a positive weight counts once."""

@@ -1,8 +1,11 @@
-"""Splitters, scorers and evaluation beside a baseline."""
+"""Splitters, scorers and evaluation beside baselines."""
 
-from alsrec.model_selection._evaluation import Evaluation, Scorer, evaluate
+from alsrec.model_selection._backtest import backtest
+from alsrec.model_selection._evaluation import Scorer, evaluate
 from alsrec.model_selection._mask_splits import mask_folds, mask_split
-from alsrec.model_selection._table_splits import LeaveLastOut, TimeSplit, UserKFold
+from alsrec.model_selection._report import Evaluation
+from alsrec.model_selection._table_splits import LeaveLastOut, UserKFold
+from alsrec.model_selection._time_split import TimeSplit
 
 __all__ = [
     "Evaluation",
@@ -10,6 +13,7 @@ __all__ = [
     "Scorer",
     "TimeSplit",
     "UserKFold",
+    "backtest",
     "evaluate",
     "mask_folds",
     "mask_split",

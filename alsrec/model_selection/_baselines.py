@@ -1,63 +1,96 @@
-"""What a model should beat: popularity for lists, and biases for ratings."""
+"""The lists that a model should beat: popular items, trending items and a user's own history."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from alsrec._core import Dataset, Predictor, Profiles, Query, Ranker, Validation
-from alsrec._core.measures import RATING_ERRORS, measure
-from alsrec._data.entries import Entries
+from alsrec._core.measures import Answers
 from alsrec._kernels.ranking import Catalogue
-from alsrec._models.popular import Popular
+from alsrec._kernels.timing import summarize
+from alsrec._models.popular import PopularPredictor, count_users
+from alsrec._time.trends import Trends
 
-_DAMPING = 5  # Each bias is shrunk as if by this many more ratings at the mean.
+POPULAR, TRENDING, OWN_HISTORY = "popular", "trending", "own history"
 
 
-def measure_baseline(test: Validation, names: Sequence[str], n_threads: int) -> dict[str, float]:
-    train, found = test.everyone.history, dict[str, float]()
-    if of_lists := [name for name in names if name not in RATING_ERRORS]:
-        # The weight of a rating says how exact it is, and not how much it was wanted.
-        counted = replace(train, weights=None) if test.feedback.is_predicted else train
-        popular = Popular().train(Dataset(counted, test.feedback))
-        found |= measure(Ranker(popular, n_threads), test, of_lists)
-    if errors := [name for name in names if name in RATING_ERRORS]:
-        found |= measure(Ranker(_Biases.of(train), n_threads), test, errors)
-    return dict(sorted(found.items(), key=lambda pair: names.index(pair[0].partition("@")[0])))
+class Baseline(NamedTuple):
+    answers: Answers
+    #: In moments, where one was chosen. It is infinite if nothing fades.
+    half_life: float | None = None
+
+
+def list_baselines(test: Validation, trends: Trends | None, n_threads: int) -> dict[str, Baseline]:
+    """Those that apply to the test. `trends` counts the training events, if they have times."""
+
+    def baseline(predictor: Predictor, half_life: float | None = None) -> Baseline:
+        return Baseline(Answers(Ranker(predictor, n_threads), test), half_life)
+
+    train = test.everyone.history
+    # The weight of a rating says how exact it is, and not how much it was wanted.
+    counted = replace(train, weights=None) if test.feedback.is_predicted else train
+    counts = count_users(Dataset(counted, test.feedback))
+    found = {POPULAR: baseline(PopularPredictor(counts))}
+    half_lives: list[float | None] = [None]
+    if trends is not None:
+        half_lives = [1 / rate if rate else np.inf for rate in trends.rates.tolist()]
+        # As shares of the largest, counts stay within the range that a search tells apart.
+        recent = {
+            half_life: column / (column.max() or 1)
+            for half_life, column in zip(half_lives[1:], trends.counts.T[1:], strict=True)
+        }
+        found[TRENDING] = _best(baseline(PopularPredictor(recent[h]), h) for h in recent)
+        counts = recent[found[TRENDING].half_life]
+    if not test.exclude_seen:
+        # Ranks, since tiny counts would be rounded away when they are added to a user's own.
+        filling = np.unique(counts, return_inverse=True)[1] / len(counts)
+        are_ratings = test.feedback.is_predicted
+        found[OWN_HISTORY] = _best(
+            baseline(_OwnHistory(filling, h, are_ratings), h) for h in half_lives
+        )
+    return found
+
+
+def _best(candidates: Iterable[Baseline]) -> Baseline:
+    """The first with the highest NDCG on the test itself."""
+
+    def ndcg(candidate: Baseline) -> float:
+        [found] = candidate.answers.measure(["ndcg"]).values()
+        return found.value
+
+    return max(candidates, key=ndcg)
 
 
 @dataclass(eq=False)
-class _Biases(Predictor):
-    mean: float
-    mean_weight: float
-    item_bias: np.ndarray
+class _OwnHistory(Predictor):
+    """A user's own items by count, and then all others."""
 
-    @classmethod
-    def of(cls, train: Entries) -> "_Biases":
-        mean_weight = 1.0 if train.weights is None else train.weights.mean(dtype=float)
-        mean = float(np.average(train.values.astype(float), weights=train.weights))
-        self, users = cls(mean, mean_weight, np.zeros(train.n_columns)), train.row_numbers()
-        user_bias = np.zeros(train.shape[0])
-        for _ in range(10):
-            self.item_bias = self._fit(train, train.indices, user_bias[users], train.n_columns)
-            user_bias = self._fit(train, users, self.item_bias[train.indices], len(user_bias))
-        return self
-
-    def _fit(
-        self, entries: Entries, owners: np.ndarray, others: np.ndarray, size: int
-    ) -> np.ndarray:
-        """The damped mean of each owner's ratings, less the mean and the `others`' biases."""
-        weights = np.ones(len(owners))
-        weights *= 1 if entries.weights is None else entries.weights / self.mean_weight
-        sums = np.bincount(owners, weights * (entries.values - others - self.mean), size)
-        return sums / (np.bincount(owners, weights, size) + _DAMPING)
+    #: A score below 1 for each item, which breaks ties and fills up the list.
+    filling: np.ndarray
+    #: None without times.
+    half_life: float | None
+    are_ratings: bool
 
     def catalogue(self) -> Catalogue:
-        return Catalogue(np.zeros((len(self.item_bias), 1)), self.item_bias)
+        return Catalogue(self.filling[:, None])
 
     def profiles(self, query: Query, n_threads: int) -> Profiles:
-        history = query.history
-        bias = self._fit(
-            history, history.row_numbers(), self.item_bias[history.indices], len(query)
-        )
-        return Profiles(np.zeros((len(query), 1)), self.mean + bias)
+        seen, are_ratings = query.seen, self.are_ratings
+        if self.half_life == np.inf:
+            counts = summarize(query.events, seen, "counts", n_threads=n_threads).counts
+        elif self.half_life is not None:
+            counts = summarize(
+                query.events, seen, "faded", half_life=self.half_life, n_threads=n_threads
+            ).faded
+        elif are_ratings:
+            counts = np.ones(len(seen.values))
+        else:
+            counts = seen.values if seen.weights is None else seen.values * seen.weights
+        # The bits of positive floats keep their order, and as whole numbers they differ by more
+        # than any filling, however far a count has faded.
+        places = 1.0 + np.asarray(counts, np.float32).view(np.int32)
+        own = replace(seen, values=places, weights=None)
+        own = own if are_ratings or (seen.values > 0).all() else own.where(seen.values > 0)
+        return Profiles(np.ones((len(query), 1)), np.zeros(len(query)), own)

@@ -1,34 +1,30 @@
-"""One call that evaluates a model beside a baseline, and scorers for searches."""
+"""One call that evaluates a model beside baselines, and scorers for searches."""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.validation import check_is_fitted
 
 from alsrec._core import BaseModel, Ranker, Validation
-from alsrec._core.measures import LIST_MEASURES, RANKING, RATING_ERRORS, check_name, measure, score
+from alsrec._core.measures import LIST_MEASURES, RANKING, RATING_ERRORS, check_name, score
 from alsrec._core.reading import read_entries, read_query
+from alsrec._data.entries import ITEMS, USERS
+from alsrec._data.filters import pair_lists, read_index_lists
+from alsrec._data.ids import IdIndex
 from alsrec._data.labels import check_labels, labels_of
 from alsrec._data.parameters import check_number, check_option
+from alsrec._data.tables import Table
+from alsrec._kernels.ranking import Lists
+from alsrec._recommender.fitted import Fitted
 from alsrec._recommender.pairs import read_test
 from alsrec._recommender.recommender import Recommender
-from alsrec.model_selection._baselines import measure_baseline
-
-
-class Evaluation(dict[str, dict[str, float]]):
-    """What :func:`evaluate` returns: a dict with the measures of ``"model"`` and ``"baseline"``.
-
-    It prints as a table, and ``pandas.DataFrame(evaluation)`` makes one of it.
-    """
-
-    def __repr__(self) -> str:
-        lines = [f"{'':20}" + "".join(f"{column:>10}" for column in self)]
-        for name in next(iter(self.values()), ()):
-            lines.append(f"{name:20}" + "".join(f"{own[name]:10.4f}" for own in self.values()))
-        return "\n".join(lines)
+from alsrec._recommender.timeline import Timeline
+from alsrec.model_selection._comparison import GROUPINGS, compare
+from alsrec.model_selection._report import Evaluation
 
 
 def evaluate(
@@ -40,17 +36,27 @@ def evaluate(
     metrics: str | Sequence[str] | None = None,
     n: int = 10,
     exclude_seen: bool = True,
+    exclude: Any = None,
+    by: str | Sequence[str] | None = None,
     relevant_from: float | None = None,
     test_weight: Any = None,
     entry_weight: Any = None,
     user_features: Any = None,
 ) -> Evaluation:
-    """Measure a fitted model on test data, beside a baseline.
+    """Measure a fitted model on test data, beside simple baselines and with standard errors.
 
-    The baseline ranks items as :class:`~alsrec.Popular` does, and predicts a rating as the mean
-    plus damped user and item biases. Each test user's list is chosen from the whole catalogue.
-    Unknown users count, with the answers that they would be served. Unknown items count as misses,
-    except in AUC, which leaves them out.
+    Each test user's list is chosen from the whole catalogue. Unknown users count, with the answers
+    that they would be served. Unknown items count as misses, except in AUC, which leaves them out.
+    The baselines are:
+
+    - ``"popular"``, which ranks items as :class:`~alsrec.Popular` does.
+    - ``"trending"``, for a ``Recommender`` with ``time``: items by their decayed number of events.
+    - ``"own history"``, with ``exclude_seen=False``: the user's own items by count or, with
+      ``time``, by decayed number of events. Trending or else popular items fill up the list.
+    - ``"biases"``, for RMSE and MAE: the mean rating plus damped user and item biases.
+
+    Those that decay use whichever of a few half-lives has the best NDCG on this very test, which
+    flatters them.
 
     Parameters
     ----------
@@ -71,6 +77,13 @@ def evaluate(
         The length of each list.
     exclude_seen : bool, default=True
         Leave each user's training items out of the list, and out of what it should find.
+    exclude : pairs, default=None
+        More pairs to leave out of every list, the baselines' too, and out of what it should find.
+        It takes the forms that the estimator's ``recommend`` does. RMSE and MAE ignore it.
+    by : {"repeat", "history"} or a list of both, default=None
+        Also measure the same lists on parts of the test. ``"repeat"`` parts the pairs that are new
+        to their user from those in training, and needs ``exclude_seen=False``. ``"history"`` parts
+        users by their number of items in training.
     relevant_from : float, default=None
         The least rating, or total count, that a list should find. None means any positive count,
         or the mean test rating.
@@ -83,7 +96,8 @@ def evaluate(
     Returns
     -------
     Evaluation
-        Such as ``{"model": {"ndcg@10": 0.31}, "baseline": {"ndcg@10": 0.12}}``.
+        Such as ``{"model": {"ndcg@10": 0.31}, "baseline": {"ndcg@10": 0.12}}``, where the
+        baseline is popularity or the biases. Its attributes hold the rest, and it prints it all.
 
     Examples
     --------
@@ -96,24 +110,34 @@ def evaluate(
     True
     """
     estimator = _fitted_estimator(estimator)
-    names = [metrics] if isinstance(metrics, str) else list(() if metrics is None else metrics)
+    names, groupings = _as_list(metrics), _as_list(by)
     _check_options(names, n, exclude_seen, relevant_from)
+    for grouping in groupings:
+        check_option("by", grouping, *GROUPINGS)
 
-    def report(ranker: Ranker, test: Validation) -> Evaluation:
+    def report(ranker: Ranker, test: Validation, timeline: Timeline | None = None) -> Evaluation:
         test = replace(test, n=n, exclude_seen=exclude_seen, relevant_from=relevant_from)
         chosen = names or (RATING_ERRORS if test.feedback.is_predicted else LIST_MEASURES)
+        if "repeat" in groupings and exclude_seen and not set(chosen).issubset(RATING_ERRORS):
+            raise ValueError(
+                "by='repeat' needs lists that may hold repeats. Pass exclude_seen=False."
+            )
         if set(chosen).intersection(RANKING) and not test.relevant.nnz:
+            if exclude is not None and replace(test, excluded=None).relevant.nnz:
+                raise ValueError("exclude holds every relevant pair of the test. Exclude fewer.")
             raise ValueError(
                 "The test set has no relevant pair that is new to its user. Check that it is not "
                 "the training set, or pass exclude_seen=False to count repeats."
             )
-        model = measure(ranker, test, chosen)
-        return Evaluation(model=model, baseline=measure_baseline(test, chosen, ranker.n_threads))
+        return compare(ranker, test, chosen, groupings, timeline)
 
     if isinstance(estimator, Recommender):
         _refuse(estimator, train=train, entry_weight=entry_weight, user_features=user_features)
         with (fitted := estimator.fitted_).lock.reading():
-            return report(fitted.ranker(), read_test(fitted, X, y, test_weight, exclude_seen))
+            test = read_test(fitted, X, y, test_weight, exclude_seen)
+            if exclude is not None:
+                test = replace(test, excluded=_excluded_pairs(fitted, X, exclude))
+            return report(fitted.ranker(), test, fitted.timeline)
     if train is None or y is not None:
         raise ValueError(
             "A matrix model is evaluated as evaluate(model, test, train=train), with no y. "
@@ -127,7 +151,10 @@ def evaluate(
     what = "The users of the test matrix and of train differ"
     check_labels(labels_of(X, "index"), labels_of(train, "index"), what)
     held = read_entries(estimator, X, test_weight)
-    return report(estimator.ranker(), Validation.of_matrices(estimator.feedback, known, held))
+    test = Validation.of_matrices(estimator.feedback, known, held)
+    if (lists := read_index_lists(exclude, "exclude", held.shape)) is not None:
+        test = replace(test, excluded=_as_matrix(lists, held.shape)[np.flatnonzero(held.counts)])
+    return report(estimator.ranker(), test)
 
 
 @dataclass(frozen=True)
@@ -207,6 +234,31 @@ class Scorer:
     def _accept_sample_weight(self) -> bool:
         # A weighted search over several scorers calls this on each, with no fallback.
         return True
+
+
+def _excluded_pairs(fitted: Fitted, X: Any, exclude: Any) -> csr_array:
+    """The pairs of `exclude`, in the rows and columns that `read_test` gives to those of X."""
+    tested_users, tested_items = fitted.layout.read(Table(X))
+    users, items = fitted.layout.read_pairs(exclude, "exclude")
+    fitted.ids[USERS].locate_distinct(users)  # Refuses lookalikes of known users.
+    rows, in_test = (
+        IdIndex(tested.distinct, tested.type).find_exactly(ids.distinct, "exclude")[ids.codes]
+        for tested, ids in ((tested_users, users), (tested_items, items))
+    )
+    # An item that only the test has cannot be listed, but unless it is excluded it is a miss.
+    is_new, n_items = fitted.ids[ITEMS].locate_distinct(tested_items) < 0, fitted.shape[ITEMS]
+    new_columns = np.append(np.where(is_new, n_items + is_new.cumsum() - 1, -1), -1)
+    columns = np.maximum(fitted.ids[ITEMS].locate(items), new_columns[in_test])
+    shape = len(tested_users.distinct), n_items + int(is_new.sum())
+    return _as_matrix(pair_lists(rows, columns, shape), shape)
+
+
+def _as_matrix(lists: Lists, shape: tuple[int, int]) -> csr_array:
+    return csr_array((np.ones(len(lists.indices), bool), lists.indices, lists.indptr), shape=shape)
+
+
+def _as_list(names: str | Sequence[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(() if names is None else names)
 
 
 def _fitted_estimator(estimator: Any) -> Recommender | BaseModel:

@@ -1,7 +1,6 @@
 """scikit-learn splitters for tables of events."""
 
 from collections.abc import Iterator
-from datetime import datetime
 from numbers import Real
 from typing import Any
 
@@ -14,7 +13,10 @@ from sklearn.utils import check_random_state
 from alsrec._data.id_columns import id_positions, user_position
 from alsrec._data.ids import Ids, read_ids
 from alsrec._data.parameters import check_number, check_option
-from alsrec._data.tables import Table, read_times, refuse_stray_times
+from alsrec._data.tables import Table, read_times
+
+#: Which rows are trained on, and which are tested.
+Masks = tuple[NDArray[np.bool_], NDArray[np.bool_]]
 
 
 def deal(users: NDArray, n_splits: int, rng: RandomState) -> NDArray:
@@ -32,10 +34,10 @@ def deal(users: NDArray, n_splits: int, rng: RandomState) -> NDArray:
     return folds
 
 
-class _TableSplitter(BaseCrossValidator):
+class TableSplitter(BaseCrossValidator):
     n_splits = 1
 
-    def _test_masks(self, table: Table) -> Iterator[NDArray[np.bool_]]:
+    def _masks(self, table: Table) -> Iterator[Masks]:
         raise NotImplementedError
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[NDArray, NDArray]]:
@@ -56,15 +58,15 @@ class _TableSplitter(BaseCrossValidator):
         table = Table(X)
         if not table.n_rows:
             raise ValueError("X has no rows to split.")
-        for held in self._test_masks(table):
-            yield np.flatnonzero(~held), np.flatnonzero(held)
+        for train, test in self._masks(table):
+            yield np.flatnonzero(train), np.flatnonzero(test)
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         """Return the number of splits. The arguments are ignored."""
         return self.n_splits
 
 
-class UserKFold(_TableSplitter):
+class UserKFold(TableSplitter):
     """K-fold that deals each user's items evenly into the folds, at random.
 
     Every test user is also in the training set, so a user with one item is never tested. Rows that
@@ -105,7 +107,7 @@ class UserKFold(_TableSplitter):
         self.n_splits, self.repeats = n_splits, repeats
         self.user, self.item, self.random_state = user, item, random_state
 
-    def _test_masks(self, table: Table) -> Iterator[NDArray[np.bool_]]:
+    def _masks(self, table: Table) -> Iterator[Masks]:
         positions = id_positions(table, self.user, self.item, for_splitter=True)
         users, items = (_read_ids(table, position) for position in positions)
         n_items, rng = len(items.distinct), check_random_state(self.random_state)
@@ -116,10 +118,10 @@ class UserKFold(_TableSplitter):
         else:
             pairs, pair_of_row = np.unique(pairs, return_inverse=True)
             folds = deal(pairs // n_items, self.n_splits, rng)[pair_of_row]
-        return (folds == fold for fold in range(self.n_splits))
+        return ((folds != fold, folds == fold) for fold in range(self.n_splits))
 
 
-class LeaveLastOut(_TableSplitter):
+class LeaveLastOut(TableSplitter):
     """One split that tests on each user's last `n` rows.
 
     A user with `n` rows or fewer is only trained on. Of rows with the same time, the later in the
@@ -149,7 +151,7 @@ class LeaveLastOut(_TableSplitter):
         self.n = n
         self.time, self.user = time, user
 
-    def _test_masks(self, table: Table) -> Iterator[NDArray[np.bool_]]:
+    def _masks(self, table: Table) -> Iterator[Masks]:
         time = table.position(self.time, "time")
         users = _read_ids(table, user_position(table, self.user, time)).codes
         order = np.lexsort((read_times(table.column_at(time), "time"), users))
@@ -159,56 +161,7 @@ class LeaveLastOut(_TableSplitter):
         held[order] = (from_end <= self.n) & (lengths[owners] > self.n)
         if not held.any():
             raise ValueError(f"No user has more than n={self.n} rows, so none can be held out.")
-        yield held
-
-
-class TimeSplit(_TableSplitter):
-    """One split that trains on the rows before a cut in time, and tests on the rest.
-
-    Rows with the same time stay together. As in real use, the test set may hold new users and
-    items.
-
-    Parameters
-    ----------
-    time : str or int
-        The name or position of a column of dates, times or numbers.
-    cutoff : number, date, datetime or ISO 8601 str, default=None
-        The first moment of the test set. It needs a time zone just if the column has one.
-    test_size : float, default=0.2
-        Without a ``cutoff``, cut where the test set comes closest to this share of the rows.
-
-    Examples
-    --------
-    >>> from alsrec.model_selection import TimeSplit
-    >>> rows = [["ann", "tea", 9], ["ann", "jam", 4], ["bob", "tea", 5]]
-    >>> next(TimeSplit(time=2, cutoff=5).split(rows))
-    (array([1]), array([0, 2]))
-    """
-
-    def __init__(self, *, time: Any, cutoff: Any = None, test_size: float = 0.2) -> None:
-        self.time, self.cutoff, self.test_size = time, cutoff, check_share(test_size)
-
-    def _test_masks(self, table: Table) -> Iterator[NDArray[np.bool_]]:
-        column = table.column(self.time, "time")
-        times = read_times(column, "time")
-        if self.cutoff is not None:
-            held = times >= _read_cutoff(self.cutoff, times, column[0])
-            if held.all() or not held.any():
-                raise ValueError(
-                    f"cutoff={self.cutoff!r} leaves no rows on one side: the times run from "
-                    f"{times.min()} to {times.max()}."
-                )
-        else:
-            moments, counts = np.unique(times, return_counts=True)
-            if moments.size < 2:
-                raise ValueError(f"Every row has the time {times[0]}, so there is nowhere to cut.")
-            later = 1 - counts.cumsum()[:-1] / times.size
-            held = times > moments[np.abs(later - self.test_size).argmin()]
-        # A stray time misplaces only its own row, unless strays are all that one side has.
-        for side, early in ((held, False), (~held, True)):
-            if side.sum() <= max(3, times.size / 100):
-                refuse_stray_times(times, "time", early=early)
-        yield held
+        yield ~held, held
 
 
 def _read_ids(table: Table, position: int) -> Ids:
@@ -221,21 +174,3 @@ def check_share(test_size: float) -> float:
     if not (isinstance(test_size, Real) and 0 < test_size < 1):
         raise ValueError(f"test_size must be a share between 0 and 1, but is {test_size!r}.")
     return test_size
-
-
-def _read_cutoff(cutoff: Any, times: NDArray, example: Any) -> Any:
-    """`cutoff` in the form of `times`, of which `example` is one as it was given."""
-    if isinstance(cutoff, Real) == (times.dtype.kind == "M"):
-        raise TypeError(
-            f"cutoff={cutoff!r} cannot be compared with times such as {example}. Both must be "
-            "numbers, or both dates."
-        )
-    if isinstance(cutoff, Real):
-        return cutoff
-    moment = datetime.fromisoformat(cutoff) if isinstance(cutoff, str) else cutoff
-    if (getattr(moment, "tzinfo", None) is None) != (getattr(example, "tzinfo", None) is None):
-        raise ValueError(
-            f"Only one of cutoff={cutoff!r} and times such as {example} has a time zone. "
-            "Give one to both, or to neither."
-        )
-    return read_times(np.array([moment]), "cutoff")[0]
