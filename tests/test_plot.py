@@ -8,8 +8,9 @@ from sklearn.metrics import silhouette_score
 from sklearn.model_selection import GridSearchCV
 
 from alsrec import ExplicitALS, ImplicitALS, Recommender
-from alsrec.datasets import make_interactions, make_ratings
-from alsrec.plot import ItemMapDisplay, LossCurveDisplay, SearchDisplay
+from alsrec.datasets import make_interactions, make_orders, make_ratings
+from alsrec.model_selection import TimeSplit, backtest
+from alsrec.plot import BacktestDisplay, ItemMapDisplay, LossCurveDisplay, SearchDisplay
 
 matplotlib.use("agg")
 
@@ -76,3 +77,32 @@ def test_displays_take_a_recommender_and_its_ids():
     np.testing.assert_allclose(backwards.coordinates[::-1], everything, atol=1e-4)
     losses = LossCurveDisplay.from_estimator(recommender).losses
     np.testing.assert_array_equal(losses, recommender.estimator_.loss_curve_)
+
+
+@pytest.fixture(scope="module")
+def results():
+    shop = Recommender(ImplicitALS(4, reg=3), time="time", random_state=0)
+    orders, cv = make_orders(80, 60, random_state=0), TimeSplit(time="time", n_splits=3)
+    return backtest(shop, orders, cv=cv, exclude_seen=False)
+
+
+def test_a_backtest_has_a_line_with_error_bars_for_the_model_and_each_baseline(results):
+    display = BacktestDisplay.from_results(results, metric="recall")
+    assert list(display.errorbars_) == ["model", "popular", "trending", "own history"]
+    for name, (line, _, [bars]) in display.errorbars_.items():
+        assert list(line.get_xdata()) == list(results)
+        for result, bar in zip(results.values(), bars.get_segments(), strict=True):
+            score, error = (of[name]["recall@10"] for of in (result.scores, result.standard_errors))
+            np.testing.assert_allclose(bar[:, 1], [score - error, score + error])
+    assert BacktestDisplay.from_results(results).ax_.get_ylabel() == "ndcg@10"
+    with pytest.raises(ValueError, match="metric must be one of"):
+        BacktestDisplay.from_results(results, metric="rmse")
+    with pytest.raises(TypeError, match="for each cut"):
+        BacktestDisplay.from_results(results[min(results)])
+
+
+def test_names_in_a_backtest_stay_text(results):
+    named = {f"$\\bad{number}$": result for number, result in enumerate(results.values())}
+    display = BacktestDisplay.from_results(named, name=r"_$\bad$", metric="coverage")
+    display.figure_.canvas.draw()
+    assert display.ax_.get_legend().get_texts()[0].get_text() == r"_$\bad$"
