@@ -31,7 +31,7 @@ _TEST_SHARE, _MOST_USERS, _FEWEST_USERS, _SAMPLE = 0.1, 4000, 20, 100_000
 _MOST_EVENTS = 3_000_000  # With more, only some of the users take part.
 #: Half-lives to try in turn, as shares of how far back users' own histories go.
 _HALF_LIVES = (1 / 2, 1 / 8, 1 / 32)
-#: The share by which each must beat the last, for counts and for ratings.
+#: The share by which each must beat the last, for counts and for ratings, and by more than chance.
 _NEEDED_GAINS = (0.05, 0.01)
 
 
@@ -58,13 +58,15 @@ class Backtest:
         cut: float,
         step: int,
     ) -> None:
-        """The log is that of one user in every `step`."""
-        self._feedback, self._features, self._step = feedback, features, step
-        self._log, self._past = logs.before(log, entries, cut, not feedback.is_predicted)
-        users = np.flatnonzero((self._past.counts > 0) & (logs.latest_by_row(log) >= cut))
+        """One user in every `step` takes part."""
+        of_users, of_items = features
+        self._features = None if of_users is None else of_users[::step], of_items
+        self._feedback, self._step = feedback, step
+        self._log, self._past = logs.before(log, entries, cut, not feedback.is_predicted, step)
+        users = np.flatnonzero((self._past.counts > 0) & (logs.latest_by_row(log)[::step] >= cut))
         self._users = users[:: len(users) // _MOST_USERS + 1]
-        now = entries.take(self._users)
-        self._held = now.where(logs.pairs_of(log.take(self._users)).values >= cut)
+        now, events = entries.take(step * self._users), log.take(step * self._users)
+        self._held = now.where(logs.pairs_of(events).values >= cut)
         #: Each item's events after the cut, by any user.
         self._demand = sum(
             np.bincount(part.indices[part.values >= cut], minlength=log.n_columns)
@@ -76,11 +78,7 @@ class Backtest:
         cls, log: Entries, entries: Entries, feedback: Feedback, features: FeaturePair
     ) -> Self | None:
         """None where there is too little before or after the cut."""
-        if (step := math.ceil(math.sqrt(len(log.values) / _MOST_EVENTS))) > 1:
-            users = np.arange(0, log.shape[0], step)
-            log, entries = log.take(users), entries.take(users)
-            of_users, of_items = features
-            features = None if of_users is None else of_users[users], of_items
+        step = math.ceil(math.sqrt(len(log.values) / _MOST_EVENTS))
         moments, counts = np.unique(sample_of_rows(log).values, return_counts=True)
         if len(moments) < 2:
             return None
@@ -96,15 +94,19 @@ class Backtest:
         """The half-life at which quick fits do best, or None if fading does not help."""
         sample = sample_of_rows(self._log)
         span = logs.typical_span(logs.latest_by_row(sample).repeat(sample.counts) - sample.values)
-        settings, best, chosen = model.quick(settings), -np.inf, None
-        needed = _NEEDED_GAINS[self._feedback.is_predicted]
+        settings, best, chosen = model.quick(settings), None, None
+        are_ratings, name = self._feedback.is_predicted, self._feedback.default_measure
         for half_life in (None, *(span * share for share in _HALF_LIVES)) if span else ():
             predictor, query = self._learn(model, settings, half_life)
             test = replace(Validation.of_matrices(self._feedback, query, self._held), n=20)
-            score = measures.score(Ranker(predictor, settings.n_threads), test)
-            if score <= (best + needed * abs(best) if half_life else best):
-                break
-            best, chosen = score, half_life
+            answers = measures.Answers(Ranker(predictor, settings.n_threads), test)
+            [found] = answers.measure([name]).values()
+            if best is not None:
+                gain = best - found if are_ratings else found - best
+                needed = max(_NEEDED_GAINS[are_ratings] * best.value, 2 * gain.standard_error)
+                if not gain.value > needed:
+                    break
+            best, chosen = found, half_life
         return chosen
 
     @serial_blas

@@ -10,7 +10,7 @@ _DISCOUNTS = np.cumsum(1 / np.log2(np.arange(10) + 2))
 _EVALUATIONS = 25
 # The penalty on the variance of the scores in a list keeps the measure smooth. The one on the
 # weights keeps signals that nearly cancel from fitting noise, and so fades with more lists.
-_SMOOTHING, _RIDGE = 1e-4, 0.1
+_SMOOTHING, _RIDGE = 3e-4, 0.05
 _SURE = 3  # Standard errors of gain. The lists that judge the weights have also chosen them.
 
 

@@ -82,12 +82,17 @@ def of_chosen(log: Entries, entries: Entries) -> Entries:
     return log.where(chosen.repeat(counts.astype(np.intp)))
 
 
-def before(log: Entries, entries: Entries, cut: float, are_counts: bool) -> tuple[Entries, Entries]:
-    """The log and the histories as they were, taking a pair's events to have been of one size."""
+def before(
+    log: Entries, entries: Entries, cut: float, are_counts: bool, step: int
+) -> tuple[Entries, Entries]:
+    """The log and the histories of every `step`-th user, as they were before the cut.
+
+    A pair's events are taken to have been of one size.
+    """
     logs, histories, start = [], [], 0
-    for events in blocks(log):
-        now = entries.rows(slice(start, start + events.shape[0]))
-        start += events.shape[0]
+    for block in blocks(log):
+        rows = np.arange(start + -start % step, start := start + block.shape[0], step)
+        events, now = log.take(rows), entries.take(rows)
         counts = np.asarray(summarize(events, now, "counts").counts)
         starts = (counts.cumsum(dtype=float) - counts).astype(np.intp)
         shares = np.add.reduceat(events.values < cut, starts, dtype=np.float32) / counts

@@ -23,7 +23,7 @@ _MODEL_ALONE = np.eye(len(SIGNALS))[0]
 
 #: The last columns of the catalogue. Before them come the model's factors and bias.
 _NEW, _SEEN, _TRENDING = -3, -2, -1
-_OWN_HALF_LIFE = 1 / 8  # Of a user's own recent count, as a share of the span.
+_OWN_HALF_LIFE = 1 / 16  # Of a user's own recent count, as a share of the span.
 _STEPS = np.append(np.arange(1.0, timing.MOST_STEPS + 1), np.inf)
 _ORDER_WEIGHTS = _STEPS**-1.5
 _RIDGE = 4.0  # In the fold-in of the latest items, as a share of a factor's mean square.

@@ -11,7 +11,7 @@ from alsrec._core.measures import Answers
 from alsrec._kernels.ranking import Catalogue
 from alsrec._kernels.timing import summarize
 from alsrec._models.popular import PopularPredictor, count_users
-from alsrec._time.trends import Trends
+from alsrec._time.trends import FIRST_TREND, Trends
 
 POPULAR, TRENDING, OWN_HISTORY = "popular", "trending", "own history"
 
@@ -35,11 +35,11 @@ def list_baselines(test: Validation, trends: Trends | None, n_threads: int) -> d
     found = {POPULAR: baseline(PopularPredictor(counts))}
     half_lives: list[float | None] = [None]
     if trends is not None:
-        half_lives = [1 / rate if rate else np.inf for rate in trends.rates.tolist()]
+        half_lives = [1 / rate if rate else np.inf for rate in trends.rates[1:].tolist()]
         # As shares of the largest, counts stay within the range that a search tells apart.
         recent = {
             half_life: column / (column.max() or 1)
-            for half_life, column in zip(half_lives[1:], trends.counts.T[1:], strict=True)
+            for half_life, column in zip(half_lives[1:], trends.counts.T[FIRST_TREND:], strict=True)
         }
         found[TRENDING] = _best(baseline(PopularPredictor(recent[h]), h) for h in recent)
         counts = recent[found[TRENDING].half_life]

@@ -66,7 +66,8 @@ def test_it_finds_unmet_likes_better_than_implicit_als():
 def test_ranking_by_click_multiplies_relevance_by_exposure():
     clicks = plant(100, 50)[0]
     relevance, click = (
-        ExposureALS(4, rank_by=by, random_state=0).fit(clicks) for by in ("relevance", "click")
+        ExposureALS(4, rank_by=by, user_shrinkage=0, random_state=0).fit(clicks)
+        for by in ("relevance", "click")
     )
     expected = relevance.decision_function(clicks) * relevance.exposure_
     assert_allclose(click.set_params(rank_by="relevance").decision_function(clicks), expected)
