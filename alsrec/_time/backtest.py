@@ -63,7 +63,9 @@ class Backtest:
         self._features = None if of_users is None else of_users[::step], of_items
         self._feedback, self._step = feedback, step
         self._log, self._past = logs.before(log, entries, cut, not feedback.is_predicted, step)
-        users = np.flatnonzero((self._past.counts > 0) & (logs.latest_by_row(log)[::step] >= cut))
+        # Fading also changes the ratings expected of a new user, but not that user's list.
+        are_judged = (self._past.counts > 0) | feedback.is_predicted
+        users = np.flatnonzero(are_judged & (logs.latest_by_row(log)[::step] >= cut))
         self._users = users[:: len(users) // _MOST_USERS + 1]
         now, events = entries.take(step * self._users), log.take(step * self._users)
         self._held = now.where(logs.pairs_of(events).values >= cut)
@@ -85,9 +87,7 @@ class Backtest:
         later = 1 - counts.cumsum()[:-1] / counts.sum()
         cut = moments[np.abs(later - _TEST_SHARE).argmin() + 1]
         self = cls(log, entries, feedback, features, cut, step)
-        is_enough = len(self._users) >= _FEWEST_USERS and (
-            feedback.is_predicted or self._past.values.max() > 0
-        )
+        is_enough = len(self._users) >= _FEWEST_USERS and feedback.chosen(self._past).values.size
         return self if is_enough and feedback.informative(self._held).values.size else None
 
     def choose_half_life(self, model: BaseModel, settings: Settings) -> float | None:
