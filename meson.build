@@ -47,6 +47,7 @@ kernels = {
   '_sparse': once,
   '_time': levels,
   '_top': levels,
+  '_windows': levels,
 }
 
 foreach kernel, builds : kernels

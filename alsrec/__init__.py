@@ -8,6 +8,7 @@ from alsrec._models.exposure import ExposureALS
 from alsrec._models.implicit import ImplicitALS
 from alsrec._models.item_knn import ItemKNN
 from alsrec._models.popular import Popular
+from alsrec._models.sequential import SequentialALS
 from alsrec._models.svd import ImputedSVD
 from alsrec._recommender.recency import recency_weights
 from alsrec._recommender.recommender import Recommender
@@ -24,6 +25,7 @@ __all__ = [
     "ItemKNN",
     "Popular",
     "Recommender",
+    "SequentialALS",
     "load",
     "recency_weights",
     "save",

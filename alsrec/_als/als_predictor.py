@@ -7,7 +7,6 @@ import numpy as np
 
 from alsrec._als.alternation import exact_solver
 from alsrec._als.basis import principal_axes, rotate_after_bias
-from alsrec._als.design import N_RULES, design_width
 from alsrec._als.objective import Objective
 from alsrec._als.prior import ALSRows, Prior
 from alsrec._core import FactorPredictor, Query, require, saved
@@ -126,8 +125,6 @@ class ALSPredictor(FactorPredictor):
     def check(self) -> None:
         for rows, prior in zip(self.rows, self.priors, strict=True):
             require((rows.gram_weight >= 0).all(), "a weight is negative")
-            if features := prior.feature_map:
-                fits = len(features.encoding) == N_RULES
-                fits = fits and len(features.coefficients) == design_width(features.encoding)
-                require(fits, "the features' coefficients do not match their columns")
+            if prior.feature_map:
+                prior.feature_map.check()
         super().check()

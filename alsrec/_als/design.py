@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
-from alsrec._core import saved
+from alsrec._core import require, saved
 from alsrec._data.features import Features
 
 # The rows of an encoding. A column with neither scale is not used.
@@ -130,6 +130,22 @@ class FeatureMap:
     def predict(self, features: Features) -> np.ndarray:
         """The bias and factors that features alone predict."""
         return Design.encode(features, self.encoding, self.coefficients.dtype) @ self.coefficients
+
+    def lengthened(self, means: np.ndarray) -> np.ndarray:
+        """Predictions for rows that have nothing else, in a model of counts.
+
+        Features predict a direction far better than a length, which mostly says how popular a row
+        is. Going halfway to the typical length, in logs, ranks new items better.
+        """
+        if not self.typical_length:
+            return means
+        lengths = np.linalg.norm(means, axis=1, keepdims=True)
+        return means * np.sqrt(self.typical_length / np.maximum(lengths, 1e-30))
+
+    def check(self) -> None:
+        fits = len(self.encoding) == N_RULES
+        fits = fits and len(self.coefficients) == design_width(self.encoding)
+        require(fits, "the features' coefficients do not match their columns")
 
 
 def _described(features: Features) -> np.ndarray:

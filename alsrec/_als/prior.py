@@ -70,10 +70,7 @@ class Prior:
             means += np.log1p(self.least_count) * self.slope
         if rows.feature_means is not None:
             means += rows.feature_means[empty]
-        if self.feature_map and self.feature_map.typical_length:
-            # Features predict a direction far better than a length, which mostly says how popular
-            # a row is. Going halfway to the typical length, in logs, ranks new items better.
-            lengths = np.linalg.norm(means, axis=1, keepdims=True)
-            means *= np.sqrt(self.feature_map.typical_length / np.maximum(lengths, 1e-30))
+        if self.feature_map:
+            means = self.feature_map.lengthened(means)
         rows.bias[empty], rows.factors[empty] = means[:, 0], means[:, 1:]
         return rows

@@ -9,6 +9,9 @@ _STRENGTHS = (256, 64, 16, 4, 1)
 # Rows that are fitted along with the regression do best with less shrinkage than finished rows.
 _LOOSENING = 4
 _FOLDS, _FEWEST_ROWS, _ENOUGH_HELD_OUT = 5, 20, 1000
+#: In a model of counts a new row is nothing but its features, and a typical row beats weaker ones.
+LEAST_TRUST = 0.025
+REFITS = 5  # For features that get no more, because the sweeps are over.
 
 
 class FeatureRidge:

@@ -7,14 +7,10 @@ import numpy as np
 from alsrec._als.basis import rotate_after_bias
 from alsrec._als.objective import Objective
 from alsrec._als.prior import ALSRows, Prior
-from alsrec._als.ridge import FeatureRidge
+from alsrec._als.ridge import LEAST_TRUST, REFITS, FeatureRidge
 from alsrec._core import Rows
 from alsrec._kernels import dense
 from alsrec._kernels.rows import RowSet, Solver
-
-_REFITS = 5  # For features that get no more, because the sweeps are over.
-# In a model of counts a new row is nothing but its features, and a typical row beats weaker ones.
-_LEAST_TRUST = 0.025
 
 
 class Side:
@@ -72,8 +68,8 @@ class Side:
         targets = self._bias_and_factors()
         if units is not None:
             targets[:, 1:] *= units.astype(self.dtype)
-        self.ridge.choose_strength(targets, _LEAST_TRUST if units is None else 0)
-        for _ in range(1 if self.ridge.guides_rows else _REFITS):
+        self.ridge.choose_strength(targets, LEAST_TRUST if units is None else 0)
+        for _ in range(1 if self.ridge.guides_rows else REFITS):
             self.fit_features()
 
     def fit_features(self) -> np.ndarray | None:

@@ -22,9 +22,17 @@ class Dataset:
     A model that uses only the methods, and not `entries`, can also be fitted on Spark.
     """
 
+    log: Entries | None = None
+
     def __init__(
-        self, entries: Entries, feedback: Feedback, features: FeaturePair = (None, None)
+        self,
+        entries: Entries,
+        feedback: Feedback,
+        features: FeaturePair = (None, None),
+        log: Entries | None = None,
     ) -> None:
+        #: With times, an entry for each event of the pairs `seen`, which include counts of zero.
+        self.log, self.seen = log, entries
         entries = feedback.informative(entries)
         if not entries.values.size:
             raise ValueError(f"X of shape {entries.shape} has no observed entries to learn from.")

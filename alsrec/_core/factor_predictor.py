@@ -167,12 +167,12 @@ class FactorPredictor(Predictor):
             index = self._index("unbiased", lambda: RankingIndex(Catalogue(factors)))
         else:
             index = self.index()
-        return Search(index, _directions(factors[items]))
+        return Search(index, Profiles.of_directions(factors[items]))
 
     def cosine_search(self, side: int, rows: np.ndarray) -> Search:
         catalogue = Catalogue(self.rows[side].factors)
         index = self._index(side, lambda: RankingIndex(catalogue, by_cosine=True))
-        return Search(index, _directions(index.unit_rows(rows)))
+        return Search(index, Profiles.of_directions(index.unit_rows(rows)))
 
     def update(self, update: Update) -> None:
         (users, items), journal = update.touched, update.journal
@@ -243,8 +243,3 @@ class FactorPredictor(Predictor):
         shares = rows.have_entries().astype(self.dtype)[None]
         shares /= max(np.count_nonzero(shares), 1)
         return Rows(shares @ rows.factors, shares @ rows.bias)
-
-
-def _directions(vectors: np.ndarray) -> Profiles:
-    """A vector of zeros has no direction, and so no neighbours."""
-    return Profiles(vectors, np.where(vectors.any(axis=1), 0, -np.inf))

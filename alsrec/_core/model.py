@@ -47,6 +47,8 @@ class BaseModel(BaseEstimator):
 
     predictor_class: ClassVar[type[Predictor]]
     takes_features: ClassVar[bool] = False
+    #: Whether it reads `Dataset.log`, and so weighs a user's old events down by itself.
+    reads_order: ClassVar[bool] = False
 
     n_threads: int | None = None
 

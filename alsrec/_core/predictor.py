@@ -29,6 +29,11 @@ class Profiles(NamedTuple):
     amounts: Entries | None = None
     links: Entries | None = None
 
+    @classmethod
+    def of_directions(cls, vectors: np.ndarray) -> "Profiles":
+        """A vector of zeros has no direction, and so no neighbours."""
+        return cls(vectors, np.where(vectors.any(axis=1), 0, -np.inf))
+
     def take(self, rows: np.ndarray) -> "Profiles":
         amounts = None if self.amounts is None else self.amounts.take(rows)
         return Profiles(self.vectors[rows], self.offsets[rows], amounts, self.links)
@@ -58,6 +63,8 @@ class Update(NamedTuple):
     n_threads: int
     #: New features, with a row for each of `touched`.
     features: FeaturePair = (None, None)
+    #: With times, fetches the events that some users chose, each with its pair's weight.
+    events: Callable[[np.ndarray], Entries] | None = None
 
 
 @dataclass(eq=False)

@@ -53,18 +53,21 @@ class Timeline:
     ) -> tuple[Predictor, Self]:
         """Fit the model to the histories of this log, and learn what to make of time."""
         log, half_life = self.whole(entries.shape), self.fading.half_life if self.fading else None
-        settings, feedback, features = model.settle(data), data.feedback, data.features
+        feedback, features, data.log = data.feedback, data.features, log
+        settings = model.settle(data)
         backtest, weights = None, None
         if self.is_auto or not feedback.is_predicted:
             backtest = Backtest.of(log, entries, feedback, features)
         if self.is_auto:
-            half_life = backtest.choose_half_life(model, settings) if backtest else None
+            half_life = None
+            if backtest and not model.reads_order:
+                half_life = backtest.choose_half_life(model, settings)
         trends = None if feedback.is_predicted else trends_of(log, entries)
         if backtest and trends:
             weights = backtest.weigh(model, settings, half_life, trends.span)
         del backtest
         fading, entries = Fading.fit(entries, log, half_life) if half_life else (None, entries)
-        predictor = model.learn(Dataset(entries, feedback, features), settings, start)
+        predictor = model.learn(Dataset(entries, feedback, features, log), settings, start)
         mix = Mix.of(predictor, trends, weights) if trends else None
         return predictor, replace(self.with_log(log), fading=fading, mix=mix)
 
@@ -113,6 +116,11 @@ class Timeline:
             return entries
         log = self.logs[side].rows(rows, entries.n_columns)
         return self.fading(entries, log, self.latest if side == ITEMS else None)
+
+    def chosen_events(self, users: np.ndarray, entries: Entries) -> Entries:
+        """What a model of sequences learns from, for some users with these histories."""
+        log = self.logs[USERS].rows(users, entries.n_columns)
+        return logs.of_chosen(log, self.faded(USERS, users, entries), with_weights=True)
 
     def write(self, side: int, rows: np.ndarray, log: Entries, journal: Journal) -> None:
         """Replace the events of some users or items."""

@@ -256,6 +256,7 @@ def _update_predictor(
         return fitted.feedback.informative(entries)
 
     (predictor, n_threads), timeline = fitted.model.ranker(), fitted.timeline
-    predictor.update(Update(touched, history, journal, n_threads, features))
+    events = (lambda rows: timeline.chosen_events(rows, seen(USERS, rows))) if timeline else None
+    predictor.update(Update(touched, history, journal, n_threads, features, events))
     if timeline is not None:
         timeline.follow(touched[ITEMS], seen, fitted.shape, journal)

@@ -46,8 +46,21 @@ def trends_of(log: Entries, entries: Entries, span: float | None = None) -> Tren
     return Trends.of(logs.of_chosen(log, entries), span, now)
 
 
+def _start_together(log: Entries) -> bool:
+    """Whether nearly all users have an event at the first time, and most have none at the last."""
+    starts, ends = -logs.latest_by_row(replace(log, values=-log.values)), logs.latest_by_row(log)
+    starts, ends = starts[log.counts > 0], ends[log.counts > 0]
+    return bool(
+        len(ends) and np.mean(starts == starts.min()) > 0.9 > 2 * np.mean(ends == ends.max())
+    )
+
+
 class Backtest:
     """The histories before a cut in time, and what some of their users did after it."""
+
+    #: Whether times count from each user's first event. Users then end together here, and share no
+    #: clock by which an item could rise or fall.
+    are_positions = False
 
     def __init__(
         self,
@@ -81,12 +94,15 @@ class Backtest:
     ) -> Self | None:
         """None where there is too little before or after the cut."""
         step = math.ceil(math.sqrt(len(log.values) / _MOST_EVENTS))
+        if are_positions := _start_together(sample_of_rows(log)):
+            log = replace(log, values=log.values - logs.latest_by_row(log).repeat(log.counts))
         moments, counts = np.unique(sample_of_rows(log).values, return_counts=True)
         if len(moments) < 2:
             return None
         later = 1 - counts.cumsum()[:-1] / counts.sum()
         cut = moments[np.abs(later - _TEST_SHARE).argmin() + 1]
         self = cls(log, entries, feedback, features, cut, step)
+        self.are_positions = are_positions
         is_enough = len(self._users) >= _FEWEST_USERS and feedback.chosen(self._past).values.size
         return self if is_enough and feedback.informative(self._held).values.size else None
 
@@ -116,10 +132,14 @@ class Backtest:
         """The weights that do best for the same model of the past, with trends of this `span`."""
         predictor, query = self._learn(model, settings, half_life)
         trends = trends_of(self._log, self._past, span)
-        past = Mix.of(predictor, replace(trends, counts=self._step * trends.counts))
+        trends.counts *= self._step
+        if self.are_positions:
+            trends.counts[:, FIRST_TREND:] = 0
+        past = Mix.of(predictor, trends)
         held = self._held.where(self._held.values > 0)
         weights = Weighing(past, query, held, settings.n_threads).weights()
-        return replace(weights, trending=self._best_trend(past.trends.levels()))
+        trending = FIRST_TREND - 1 if self.are_positions else self._best_trend(trends.levels())
+        return replace(weights, trending=trending)
 
     def _learn(
         self, model: BaseModel, settings: Settings, half_life: float | None
@@ -129,7 +149,7 @@ class Backtest:
         if half_life:
             fading, faded = Fading.fit(self._past, self._log, half_life)
         settings = settings.replace(verbose=False, early_stopping=False)
-        predictor = model.learn(Dataset(faded, self._feedback, self._features), settings)
+        predictor = model.learn(Dataset(faded, self._feedback, self._features, self._log), settings)
         seen, events = self._past.take(self._users), self._log.take(self._users)
         return predictor, Query(seen, self._users, None, self._feedback, events, fading)
 

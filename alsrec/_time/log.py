@@ -74,12 +74,14 @@ def latest_by_row(log: Entries) -> np.ndarray:
     return latest
 
 
-def of_chosen(log: Entries, entries: Entries) -> Entries:
-    """The events of the pairs whose count is positive."""
-    if (chosen := entries.values > 0).all():
+def of_chosen(log: Entries, entries: Entries, with_weights: bool = False) -> Entries:
+    """The events of the pairs whose count is positive, if asked with their pairs' weights."""
+    chosen, weights = entries.values > 0, entries.weights if with_weights else None
+    if weights is None and chosen.all():
         return log
-    counts = np.asarray(summarize(log, entries, "counts").counts)
-    return log.where(chosen.repeat(counts.astype(np.intp)))
+    counts = np.asarray(summarize(log, entries, "counts").counts).astype(np.intp)
+    weights = None if weights is None else weights.repeat(counts)
+    return replace(log, weights=weights).where(chosen.repeat(counts))
 
 
 def before(
