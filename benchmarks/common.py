@@ -78,3 +78,14 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], width: int
     for row in rows:
         line(row)
     print()
+
+
+def run_tables(description: str | None, headers: dict[Any, list[str]]) -> None:
+    """Print the tables asked for. Each is a function from the data folder to its rows."""
+    options, names = parser(description), [table.__name__ for table in headers]
+    options.add_argument("--tables", nargs="+", choices=names, default=names)
+    arguments = options.parse_args()
+    print_versions()
+    for table, header in headers.items():
+        if table.__name__ in arguments.tables:
+            print_table(header, table(arguments.shared), width=15)

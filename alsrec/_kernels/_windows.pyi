@@ -2,6 +2,8 @@ import numpy as np
 
 from alsrec._kernels.windows import Baskets
 
+TILE: int
+
 def queries(
     baskets: Baskets, wanted: np.ndarray, inputs: np.ndarray, found: np.ndarray, n_threads: int
 ) -> None: ...

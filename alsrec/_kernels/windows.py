@@ -25,13 +25,14 @@ class Baskets:
     items: np.ndarray
     #: uint8: how many of the baskets before each one are in its window.
     depth: np.ndarray
-    #: float64 by step, and float32 by basket.
+    #: float32, by step and by basket.
     decay: np.ndarray
     norm: np.ndarray
 
     def queries(self, wanted: np.ndarray, inputs: np.ndarray, n_threads: int) -> np.ndarray:
         """The vector of the window before each of the `wanted` baskets."""
         found = dense.aligned(len(wanted), inputs.shape[1], inputs.dtype)
+        n_threads = min(n_threads, len(wanted) // _windows.TILE + 1)
         for part in batches(len(found), self._work(inputs), n_threads):
             _windows.queries(self, wanted[part].astype(np.int32), inputs, found[part], n_threads)
         return found
@@ -61,5 +62,5 @@ class Baskets:
         return 4 * inputs.shape[1] * len(self.decay) * len(self.items) / len(self.depth)
 
     def _ranges(self, inputs: np.ndarray, n_threads: int) -> Iterator[tuple[int, int]]:
-        for part in batches(len(self.depth), self._work(inputs), n_threads):
+        for part in batches(len(self.depth), self._work(inputs), n_threads, _windows.TILE):
             yield part.start, part.stop

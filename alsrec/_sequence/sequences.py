@@ -18,7 +18,7 @@ START = 0
 
 def decay_of(exponent: float) -> np.ndarray:
     """The weight of an item from 1, 2, ... baskets ago."""
-    return np.arange(1.0, MOST_STEPS + 1) ** -exponent
+    return (np.arange(1.0, MOST_STEPS + 1) ** -exponent).astype(np.float32)
 
 
 @dataclass(frozen=True)
