@@ -54,7 +54,7 @@ def accuracy(shared: Path) -> Iterator[list[Any]]:
 def tuned(shared: Path) -> Iterator[list[Any]]:
     """Every setting is scored on "valid", and only the best on "test"."""
     events, best = sequences(shared, "amazon-beauty"), (0.0, None)
-    for k, alpha, damping in product((512, 1024), (30, 60, 120), (0.3, 0.4)):
+    for k, alpha, damping in product((512, 1024), (40, 80), (0.4, 0.5)):
         model = SequentialALS(k, alpha=alpha, damping=damping)
         fitted = fit(model, events.query("split == 'train'"))
         score = ndcg(shared, fitted, events, "valid")

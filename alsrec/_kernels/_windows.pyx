@@ -118,7 +118,8 @@ def queries(
     """Fill `found` with q_b for each of the `wanted` baskets."""
     cdef Windows w = as_windows(baskets)
     cdef Py_ssize_t i, width = inputs.shape[1]
-    cdef floating[:, ::1] sums = aligned(n_threads, (w.n_steps + 1) * width, np.asarray(found).dtype)
+    dtype = np.asarray(found).dtype
+    cdef floating[:, ::1] sums = aligned(n_threads, (w.n_steps + 1) * width, dtype)
     for i in prange(wanted.shape[0], nogil=True, schedule="guided", num_threads=n_threads):
         tile_queries(
             &w, wanted[i], wanted[i] + 1, &inputs[0, 0], width, width, &sums[threadid(), 0],
@@ -135,6 +136,7 @@ def scores(
     cdef Py_ssize_t tile, start, stop, b, e, width = inputs.shape[1]
     cdef floating[:, ::1] scratch = scratch_for(&w, width, n_threads, inputs)
     cdef floating* vectors
+    cdef const floating* output
     for tile in prange(
         (last - first + TILE - 1) // TILE, nogil=True, schedule="guided", num_threads=n_threads
     ):
@@ -143,9 +145,8 @@ def scores(
         tile_queries(&w, start, stop, &inputs[0, 0], width, width, vectors + TILE * width, vectors)
         for b in range(start, stop):
             for e in range(w.starts[b], w.starts[b + 1]):
-                found[e] = dot(
-                    vectors + (b - start) * width, row_of(&w, e, &outputs[0, 0], width, width), width
-                )
+                output = row_of(&w, e, &outputs[0, 0], width, width)
+                found[e] = dot(vectors + (b - start) * width, output, width)
 
 
 cdef void spread_tile(
