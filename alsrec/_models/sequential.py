@@ -20,6 +20,8 @@ from alsrec._time import log as logs
 
 _CG = Solver(3, 1e-6, exact=False)
 _TRIAL_EVENTS, _TRIAL_USERS, _FEWEST_USERS = 1_000_000, 4000, 200
+# A huge penalty shrinks the factors in every sweep. Below this, float32 cannot hold their squares.
+_NEGLIGIBLE = 1e-15
 
 
 @dataclass(eq=False, repr=False)
@@ -176,14 +178,14 @@ class SequentialALS(BaseModel):
                 alternation.solve_inputs()
             losses.append(alternation.solve_outputs(_CG))
         inputs, outputs = alternation.inputs, alternation.outputs[START + 1 :]
-        gram = dense.gram(outputs, None, settings.n_threads)
-        gram += (0.01 * gram.trace() / len(gram) or 1) * np.eye(len(gram))
+        if max(outputs.max(), -outputs.min()) < _NEGLIGIBLE:
+            inputs[:] = outputs[:] = 0
         predictor = SequentialPredictor(
             inputs=inputs,
             outputs=outputs,
             squares=alternation.squares,
             counts=counts.copy(),
-            likeness=np.linalg.solve(gram, outputs.T @ inputs[START + 1 :]).astype(data.dtype),
+            likeness=_ridge_map(outputs, inputs[START + 1 :], settings.n_threads),
             weights=weights,
             decay=float(settings.decay),
             reg=settings.reg,
@@ -198,6 +200,13 @@ class SequentialALS(BaseModel):
 def _ones(log: Entries, dtype: np.dtype) -> Entries:
     pairs = logs.cells_of(log)
     return replace(pairs, values=np.ones(len(pairs.values), dtype))
+
+
+def _ridge_map(outputs: np.ndarray, inputs: np.ndarray, n_threads: int) -> np.ndarray:
+    """The matrix that best predicts an item's V from its Y."""
+    gram = dense.gram(outputs, None, n_threads)
+    gram += (0.01 * gram.trace() / len(gram) or 1) * np.eye(len(gram))
+    return np.linalg.solve(gram, outputs.T @ inputs).astype(outputs.dtype)
 
 
 def _add_features(predictor: SequentialPredictor, features: Any, seed: int) -> None:

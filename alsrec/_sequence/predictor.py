@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from alsrec._als.design import FeatureMap
-from alsrec._core import Predictor, Profiles, Query, Search, Update, require, saved
+from alsrec._core import Journal, Predictor, Profiles, Query, Search, Update, require, saved
 from alsrec._data.entries import ITEMS, Entries
 from alsrec._kernels import dense
 from alsrec._kernels.ranking import Catalogue, RankingIndex
@@ -29,9 +29,9 @@ class SequentialPredictor(Predictor):
     outputs: np.ndarray = saved("outputs", "items width")
     #: The diagonal Gram matrix of the baskets' vectors in the fit.
     squares: np.ndarray = saved("squares", "k", np.float64)
-    #: Each item's number of users in the fit.
+    #: Each item's number of users in the fit, or the fewest that it has been solved with since.
     counts: np.ndarray = saved("counts", "items", np.int64)
-    #: An item that was not in the fit has ``V = Y @ likeness``.
+    #: An item whose count is 0 has ``V = Y @ likeness``.
     likeness: np.ndarray = saved("likeness", "width width")
     weights: EventWeights = saved("weights")
     decay: float = saved("decay")
@@ -47,29 +47,28 @@ class SequentialPredictor(Predictor):
         return self.feature_map.n_features if side == ITEMS and self.feature_map else 0
 
     def profiles(self, query: Query, n_threads: int) -> Profiles:
-        vectors = self._sequences(query).next_queries(self.inputs, n_threads)
+        vectors = self.inputs[:0].copy()
+        if len(query):
+            vectors = self._sequences(query).next_queries(self.inputs, n_threads)
         return Profiles(vectors, np.zeros(len(vectors), self.dtype))
 
     def _sequences(self, query: Query) -> Sequences:
-        """Without times, a history is one basket."""
         seen = query.seen
-        log = (
-            query.events
-            if query.has_times
-            else replace(seen, values=np.zeros_like(seen.values, "f4"))
-        )
+        if query.has_times:
+            log = query.events
+        else:  # A history is then one basket.
+            log = replace(seen, values=np.zeros(len(seen.values), np.float32))
         return Sequences.of(of_chosen(log, seen), self.decay, self.dtype, closed=True)
 
     def explain(
         self, query: Query, item: int, n_threads: int
     ) -> tuple[np.ndarray, dict[str, float]]:
+        """What START adds is left to the baseline."""
         rows, weights = self._sequences(query).last_window()
-        rows, parts = (
-            rows[rows != START],
-            (weights * (self.inputs[rows] @ self.outputs[item]))[rows != START],
-        )
-        items = query.history.indices
-        return np.bincount(np.searchsorted(items, rows - 1), parts, len(items)).astype(float), {}
+        parts, are_items = weights * (self.inputs[rows] @ self.outputs[item]), rows != START
+        history = query.history.indices
+        places = np.searchsorted(history, rows[are_items] - 1)
+        return np.bincount(places, parts[are_items], len(history)).astype(float), {}
 
     def cosine_search(self, side: int, rows: np.ndarray) -> Search:
         if side != ITEMS:
@@ -91,34 +90,60 @@ class SequentialPredictor(Predictor):
         """Solve new and rare items again. A user's vector follows the history by itself."""
         if not len(items := update.touched[ITEMS]):
             return
-        journal, new = update.journal, items[items >= self.n_items]
-        for name in ("inputs", "outputs", "counts", "guesses") if len(new) else ():
-            if getattr(self, name) is not None:
-                journal.write(self, name, new + (name == "inputs"), np.zeros((), int))
+        journal = update.journal
+        self._append(items[items >= self.n_items], journal)
         if (features := update.features[ITEMS]) is not None:
             journal.write(self, "guesses", items, self.guess(features))
         by_item = update.history(ITEMS, items)
-        are_stale = (self.counts[items] < _MOST_USERS) | (by_item.counts > 2 * self.counts[items])
-        if not len(items := items[are_stale]):
+        stale = np.flatnonzero(self._are_stale(items, by_item.counts, update.events is not None))
+        if not len(stale):
             return
-        outputs = self._solve(items, by_item := by_item.take(np.flatnonzero(are_stale)), update)
-        are_new = (self.counts[items] == 0) | (by_item.counts == 0)
-        if self.guesses is not None:
-            shares = are_new * _OF_FEATURES / (_OF_FEATURES + by_item.counts)
-            outputs += shares[:, None] * self.guesses[items]
-        journal.write(self, "outputs", items, outputs)
-        if are_new.any():
-            journal.write(self, "inputs", items[are_new] + 1, outputs[are_new] @ self.likeness)
+        items, by_item = items[stale], by_item.take(stale)
+        journal.write(self, "counts", items, np.minimum(self.counts[items], by_item.counts))
+        were_blank = ~self.inputs[items + 1].any(axis=1)
+        self._relearn(items, by_item, update)
+        if (were_blank & (by_item.counts > 0)).any():
+            self._relearn(items, by_item, update)  # Only now can a new item foretell the others.
         for key in (None, ITEMS):
             self._reindex(key, self.catalogue(), items, journal)
 
+    def _relearn(self, items: np.ndarray, by_item: Entries, update: Update) -> None:
+        """Write the Y of these items, and the V of the new ones among them."""
+        outputs, are_new = self._solve(items, by_item, update), self.counts[items] == 0
+        if self.guesses is not None:
+            shares = are_new * _OF_FEATURES / (_OF_FEATURES + by_item.counts)
+            outputs += shares[:, None] * self.guesses[items]
+        update.journal.write(self, "outputs", items, outputs)
+        if are_new.any():
+            inputs = outputs[are_new] @ self.likeness
+            update.journal.write(self, "inputs", items[are_new] + 1, inputs)
+
+    def _append(self, items: np.ndarray, journal: Journal) -> None:
+        """Add rows of zeros for new items."""
+        if not len(items):
+            return
+        zero = np.zeros((), int)
+        journal.write(self, "inputs", items + 1, zero)
+        journal.write(self, "outputs", items, zero)
+        journal.write(self, "counts", items, zero)
+        if self.guesses is not None:
+            journal.write(self, "guesses", items, zero)
+
+    def _are_stale(self, items: np.ndarray, n_users: np.ndarray, has_times: bool) -> np.ndarray:
+        """Whether solving each item from a sample of its `n_users` would beat what it has."""
+        fitted = self.counts[items]
+        if not has_times:  # Histories that were given to `from_model` have no order to learn from.
+            return (fitted == 0) | (n_users == 0)
+        fewer, more = np.minimum(fitted, n_users), np.maximum(fitted, n_users)
+        return (fewer < _MOST_USERS) | (more > 2 * fewer)
+
     def _solve(self, items: np.ndarray, by_item: Entries, update: Update) -> np.ndarray:
+        """The Y of these items, given V and the sequences of a sample of their users."""
         outputs = dense.aligned(len(items), self.outputs.shape[1], self.dtype)
         steps = (by_item.counts // (_MOST_USERS + 1) + 1).repeat(by_item.counts)
         users = np.unique(by_item.indices[np.arange(len(steps)) % steps == 0]).astype(np.intp)
-        if not len(users):
+        if not len(users) or update.events is None:
             return outputs
-        assert update.events is not None
         log = update.events(users)
         sequences = Sequences.of(log, self.decay, self.dtype)
         events = sequences.by_item(len(self.inputs), 1).take(items + 1)
@@ -127,8 +152,10 @@ class SequentialPredictor(Predictor):
         multiples = (by_item.counts / np.maximum(n_sampled, 1)).repeat(events.counts)
         weights = events.values * self.weights(by_item.counts).repeat(events.counts)
         events = replace(events, values=((1 + weights) * multiples - 1).astype(self.dtype))
-        unknowns = self.inputs, self.squares, outputs
-        solve_items(sequences.baskets, events, *unknowns, self.reg, Solver(), update.n_threads)
+        baskets, n_threads = sequences.baskets, update.n_threads
+        solve_items(
+            baskets, events, self.inputs, self.squares, outputs, self.reg, Solver(), n_threads
+        )
         return outputs
 
     def select(self, users: np.ndarray, items: np.ndarray, n_threads: int) -> Self:
@@ -143,7 +170,13 @@ class SequentialPredictor(Predictor):
     def check(self) -> None:
         width = dense.aligned(1, len(self.squares), self.dtype).shape[1]
         require(self.outputs.shape[1] == width, "the factors are not padded")
-        lowest = min(self.squares.min(), self.decay, self.weights.scale)
+        lowest = min(
+            self.squares.min(),
+            self.counts.min(),
+            self.decay,
+            self.weights.scale,
+            self.weights.damping,
+        )
         require(lowest >= 0 and self.reg > 0, "a weight is negative")
         require((self.feature_map is None) == (self.guesses is None), "the features are lost")
         if self.feature_map is not None:
