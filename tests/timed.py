@@ -8,12 +8,13 @@ import pandas as pd
 import pytest
 from events import ALL_MODELS, small
 
-from alsrec import ExplicitALS, ImplicitALS, Recommender
+from alsrec import ExplicitALS, ImplicitALS, Recommender, SequentialALS
 
 N_USERS, N_ITEMS, DAYS = 150, 60, 128
-COUNT_MODELS = [model for model in ALL_MODELS if not model().feedback.is_predicted]
+TIMED_MODELS = [*ALL_MODELS, SequentialALS]
+COUNT_MODELS = [model for model in TIMED_MODELS if not model().feedback.is_predicted]
 RATING_MODELS = [model for model in ALL_MODELS if model not in COUNT_MODELS]
-every_model = pytest.mark.parametrize("model", ALL_MODELS)
+every_model = pytest.mark.parametrize("model", TIMED_MODELS)
 count_models = pytest.mark.parametrize("model", COUNT_MODELS)
 rating_models = pytest.mark.parametrize("model", RATING_MODELS)
 both_kinds = pytest.mark.parametrize("model", [ImplicitALS, ExplicitALS])
