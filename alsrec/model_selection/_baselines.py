@@ -1,6 +1,6 @@
 """The lists that a model should beat: popular items, trending items and a user's own history."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -22,11 +22,13 @@ class Baseline(NamedTuple):
     half_life: float | None = None
 
 
-def list_baselines(test: Validation, trends: Trends | None, n_threads: int) -> dict[str, Baseline]:
+def list_baselines(
+    test: Validation, trends: Trends | None, n_threads: int, ask: Callable[..., Answers] = Answers
+) -> dict[str, Baseline]:
     """Those that apply to the test. `trends` counts the training events, if they have times."""
 
     def baseline(predictor: Predictor, half_life: float | None = None) -> Baseline:
-        return Baseline(Answers(Ranker(predictor, n_threads), test), half_life)
+        return Baseline(ask(Ranker(predictor, n_threads), test), half_life)
 
     train = test.everyone.history
     # The weight of a rating says how exact it is, and not how much it was wanted.
@@ -60,7 +62,7 @@ def _best(candidates: Iterable[Baseline]) -> Baseline:
         [found] = candidate.answers.measure(["ndcg"]).values()
         return found.value
 
-    return max(candidates, key=ndcg)
+    return max([*candidates], key=ndcg)  # Sessions answer all that have been asked in one pass.
 
 
 @dataclass(eq=False)

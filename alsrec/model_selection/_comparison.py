@@ -52,13 +52,15 @@ def compare(
     names: Sequence[str],
     groupings: Sequence[str],
     timeline: Timeline | None,
+    ask: Callable[..., Answers] = Answers,
 ) -> Evaluation:
     """The named measures of `ranker` and of each baseline that has them."""
-    entrants = {"model": (Answers(ranker, test), names)}
+    entrants = {"model": (ask(ranker, test), names)}
     half_lives: dict[str, Any] = {}
     if of_lists := [name for name in names if name not in RATING_ERRORS]:
         trends = _trends(timeline, test) if timeline else None
-        for name, (answers, half_life) in list_baselines(test, trends, ranker.n_threads).items():
+        baselines = list_baselines(test, trends, ranker.n_threads, ask)
+        for name, (answers, half_life) in baselines.items():
             entrants[name] = answers, of_lists
             if timeline and half_life:
                 is_finite = half_life < np.inf
