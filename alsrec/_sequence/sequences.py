@@ -10,6 +10,7 @@ from alsrec._core.dataset import blocks
 from alsrec._data.entries import Entries
 from alsrec._kernels.timing import MOST_STEPS
 from alsrec._kernels.windows import Baskets
+from alsrec._time.clock import as_integers
 
 # A sequence opens with a basket of this one item, so that a user with no events has a vector too.
 # The model's rows are the items' own, moved up by one.
@@ -85,8 +86,7 @@ def _in_order(log: Entries, dtype: np.dtype, closed: bool) -> tuple[np.ndarray, 
     """The events' rows and weights, the baskets' sizes, and each user's number of baskets."""
     users, n_users = log.row_numbers(), log.shape[0]
     # A stable sort by user and time leaves each basket's items in ascending order.
-    bits = (log.values + np.float32(0)).view(np.int32).astype(np.int64)
-    keys = (users.astype(np.int64) << 32) + np.where(bits < 0, ~bits - 2**31, bits)
+    keys = (users.astype(np.int64) << 32) + as_integers(log.values)
     order = np.argsort(keys, kind="stable")
     keys, items = keys[order], log.indices[order]
     opens = np.ones(len(keys), bool)

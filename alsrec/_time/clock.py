@@ -103,3 +103,22 @@ class Clock:
         """Undo `length`."""
         span = float(length * self.unit)
         return span if self.kind == _NUMBERS else timedelta(seconds=span)
+
+
+def kept_apart(moments: np.ndarray, numbers: np.ndarray, users: np.ndarray) -> np.ndarray:
+    """The moments of these times, nudged so that rounding joins none of a user's distinct times."""
+    order = np.lexsort((numbers, users))
+    is_later = np.append(False, np.diff(numbers[order]) != 0)
+    # Floats in order are integers in order. Each user's get a range of their own.
+    places = as_integers(moments[order]) + (users[order].astype(np.int64) << 33)
+    steps = is_later.cumsum()
+    places = np.maximum.accumulate(places - steps) + steps - (users[order].astype(np.int64) << 33)
+    apart = np.empty_like(moments)
+    apart[order] = np.abs(places).astype(np.int32).view(np.float32) * np.sign(places)
+    return apart
+
+
+def as_integers(moments: np.ndarray) -> np.ndarray:
+    """int64 in the same order, with one step between neighbouring float32."""
+    bits = np.abs(moments).view(np.int32).astype(np.int64)
+    return np.negative(bits, out=bits, where=moments < 0)

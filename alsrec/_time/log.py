@@ -75,12 +75,15 @@ def latest_by_row(log: Entries) -> np.ndarray:
 
 
 def of_chosen(log: Entries, entries: Entries, with_weights: bool = False) -> Entries:
-    """The events of the pairs whose count is positive, if asked with their pairs' weights."""
+    """The events of the pairs whose count is positive, if asked with each pair's mean weight."""
     chosen, weights = entries.values > 0, entries.weights if with_weights else None
     if weights is None and chosen.all():
         return log
     counts = np.asarray(summarize(log, entries, "counts").counts).astype(np.intp)
-    weights = None if weights is None else weights.repeat(counts)
+    if weights is not None:  # A pair's weight times its value sums those of its events.
+        weights = (weights * np.minimum(entries.values / counts, 1, dtype=weights.dtype)).repeat(
+            counts
+        )
     return replace(log, weights=weights).where(chosen.repeat(counts))
 
 
