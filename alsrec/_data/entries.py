@@ -154,13 +154,13 @@ class Entries:
 
         It hashes each item with the set of items in its row, so it ignores the order of the rows.
         """
-        items = _mix(self.indices.astype(np.uint64) + np.uint64(salt + 1))
+        items = scramble(self.indices.astype(np.uint64) + np.uint64(salt + 1))
         running = np.concatenate([np.zeros(1, np.uint64), items.cumsum()])
-        hashes = _mix(items + _mix(np.diff(running[self.indptr])).repeat(self.counts))
+        hashes = scramble(items + scramble(np.diff(running[self.indptr])).repeat(self.counts))
         return hashes <= max(np.uint64(share * 2**64), hashes.min(initial=2**64 - 1))
 
 
-def _mix(numbers: np.ndarray) -> np.ndarray:
+def scramble(numbers: np.ndarray) -> np.ndarray:
     """The finaliser of the SplitMix64 generator."""
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         numbers = (numbers ^ (numbers >> np.uint64(shift))) * np.uint64(factor)

@@ -28,6 +28,17 @@ class Filters(NamedTuple):
         items = np.concatenate([part.indices for part in parts])
         return self._replace(excluded=pair_lists(np.concatenate(queries), items, seen.shape))
 
+    def for_queries(self, queries: np.ndarray, n_items: int) -> "Filters":
+        """These filters for some of their queries, which may repeat."""
+
+        def take(lists: Lists | None) -> Lists | None:
+            if lists is None:
+                return None
+            rows = Entries(lists.indptr, lists.indices, lists.indices, n_items).take(queries)
+            return Lists(rows.indptr, rows.indices)
+
+        return self._replace(candidates=take(self.candidates), excluded=take(self.excluded))
+
 
 def pair_lists(queries: np.ndarray, items: np.ndarray, shape: tuple[int, int]) -> Lists:
     """Lists from pairs in any order. A pair that holds -1 is left out."""

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from alsrec._context.columns import Values
 from alsrec._data.feedback import Cells, Feedback
 from alsrec._data.ids import Ids
 from alsrec._data.strays import refuse_stray_weight
@@ -21,13 +22,17 @@ class Events(NamedTuple):
     weights: np.ndarray | None
     #: As float64, if there is a time column.
     times: np.ndarray | None = None
+    #: Each column of context, if there are any.
+    context: list[Values] | None = None
 
     def take(self, kept: np.ndarray) -> "Events":
-        rest = (None if part is None else part[kept] for part in (self.weights, self.times))
-        return Events(self.users.take(kept), self.items.take(kept), self.values[kept], *rest)
+        weights, times = (None if p is None else p[kept] for p in (self.weights, self.times))
+        context = self.context and [values.take(kept) for values in self.context]
+        ids = self.users.take(kept), self.items.take(kept)
+        return Events(*ids, self.values[kept], weights, times, context)
 
     def standing(self, feedback: Feedback) -> "Events":
-        """With times, only the latest ratings of a pair count."""
+        """With times, only the latest ratings of a pair count in the histories."""
         if self.times is None or not feedback.is_predicted:
             return self
         kept = are_latest(self.users.codes, self.items.codes, self.times)
@@ -52,6 +57,7 @@ def read_events(
     dtype: np.dtype,
     earlier: np.ndarray | None = None,
     times: np.ndarray | None = None,
+    context: list[Values] | None = None,
 ) -> Events:
     """Check the values beside a sample of `earlier` ones, and drop the rows that do not count."""
     (users, items), n_rows = ids, len(ids[0].codes)
@@ -61,11 +67,11 @@ def read_events(
         refuse_stray_weight(weights, "sample_weight at row {}".format)
         kept, weights = kept & (weights > 0), np.maximum(weights, _LEAST_WEIGHT).astype(dtype)
     rows: Any = range(n_rows)
-    events = Events(users, items, values, weights, times)
+    events = Events(users, items, values, weights, times, context)
     if not kept.all():
         events = events.take(rows := np.flatnonzero(kept))
     feedback.check_values(events.values, lambda event: f"y at row {rows[event]}", earlier)
-    return events.standing(feedback)
+    return events
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:

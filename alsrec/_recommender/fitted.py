@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from alsrec._context.columns import Values, read_table
+from alsrec._context.context import Context
+from alsrec._context.layer import ContextRanker, Layer, QueryInContext
 from alsrec._core import BaseModel, Query, Ranker
 from alsrec._data.entries import ITEMS, USERS, Entries
 from alsrec._data.features import Features
@@ -39,6 +42,8 @@ class Fitted:
     n_changed: int = 0
     #: None without a time column.
     timeline: Timeline | None = None
+    #: None without context columns.
+    context: Context | None = None
     #: The same entries by item, which only updates need and so the first of them makes.
     by_item: History | None = None
     #: One lock serves a Recommender for life: whatever replaces this object takes it over.
@@ -58,6 +63,7 @@ class Fitted:
         user_features, item_features = (part and part.copy() for part in self.features)
         parts: dict[str, Any] = {"ids": (users, items), "features": (user_features, item_features)}
         parts["timeline"] = self.timeline and self.timeline.copy(model.predictor_)
+        parts["context"] = self.context and self.context.copy()
         return replace(self, model=model, by_user=by_user, by_item=by_item, **parts)
 
     @property
@@ -73,6 +79,18 @@ class Fitted:
         ranker, mix = self.model.ranker(), self.timeline and self.timeline.mix
         return Ranker(mix, ranker.n_threads) if mix else ranker
 
+    def ranker_for(self, query: Query) -> Ranker:
+        """The same, with whatever the context of this query adds."""
+        ranker = self.ranker()
+        if self.context is None or not isinstance(query, QueryInContext):
+            return ranker
+        return ContextRanker(Layer(ranker.predictor, self.context.effects), ranker.n_threads)
+
+    def read_context(self, table: Table) -> list[Values] | None:
+        if self.context is None:
+            return None
+        return read_table(self.context.columns, table, self.layout.n_columns)
+
     def read_events(self, X: Any, y: Any, sample_weight: Any) -> Events:
         table, earlier, numbers = Table(X), self.by_user.sample() if self.by_user else None, None
         ids = self.layout.read(table)
@@ -80,7 +98,12 @@ class Fitted:
             times = self.timeline.clock.read(table, self.layout.keys(table))
             self.timeline.refuse_strays(times)
             numbers = times.numbers
-        return read_events(ids, y, sample_weight, self.feedback, self.dtype, earlier, numbers)
+        rest = earlier, numbers, self.read_context(table)
+        return read_events(ids, y, sample_weight, self.feedback, self.dtype, *rest)
+
+    def moments(self, events: Events) -> np.ndarray | None:
+        timeline = self.timeline
+        return None if timeline is None else timeline.clock.moments(np.asarray(events.times))
 
     def feature_matrix(self, side: int) -> Features | None:
         features = self.features[side]

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from alsrec._context.columns import codes_of
+from alsrec._context.layer import QueryInContext
 from alsrec._core import Query, Validation
 from alsrec._data.entries import ITEMS, SIDE_NAMES, USERS
 from alsrec._data.feedback import Cells
@@ -19,12 +21,19 @@ _EXPECTED_REPEATS = 20  # With so many to expect, finding none is no accident.
 
 
 def read_pairs(fitted: Fitted, X: Any, purpose: str) -> tuple[Query, np.ndarray, np.ndarray]:
-    """X's users, and each row's place among them and its column: past the end if unknown."""
-    users, items = fitted.layout.read(Table(X))
+    """X's users, and each row's place among them and its column: past the end if unknown.
+
+    With context, each row is a query of its own.
+    """
+    users, items = fitted.layout.read(table := Table(X))
     rows, columns = _positions(fitted, USERS, users), _positions(fitted, ITEMS, items)
     unknown = columns < 0
     columns[unknown] = fitted.shape[ITEMS] + np.arange(unknown.sum())
-    return fitted.query(rows, purpose), users.codes, columns[items.codes]
+    query, places = fitted.query(rows, purpose), users.codes
+    if fitted.context and (values := fitted.read_context(table)):
+        query = QueryInContext(query, places, codes_of(fitted.context.columns, values))
+        places = np.arange(len(places))
+    return query, places, columns[items.codes]
 
 
 def read_test(

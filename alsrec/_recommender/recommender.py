@@ -45,6 +45,10 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
         The age, at the user's own latest event, at which a pair weighs half as much in the model.
         It is a duration for dates, and otherwise in the unit of `time`. With None nothing fades,
         and "auto" chooses on the latest events.
+    context : list of str or int, default=None
+        The names or positions of columns of categories, such as the hour or the device. The
+        recommender learns what each value changes, and how far to trust each column. See
+        :doc:`/context`.
     user_features, item_features : table or (ids, matrix), default=None
         Side features. A table has numeric columns beside an id column named as in X, or first if X
         has no names. The matrix of a pair may be sparse. Ids that have no events can be scored and
@@ -61,7 +65,7 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
     ----------
     estimator_ : alsrec model
         The fitted model. Updates change or replace it, and calls made on it do not wait for them.
-        It lacks the order, trends and repeats that `time` adds.
+        It lacks the order, trends and repeats that `time` adds, and what `context` adds.
     user_ids_, item_ids_ : ndarray
         The id of each row and column of the model's matrix.
     history_ : sparse matrix of shape (n_users, n_items)
@@ -73,6 +77,9 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
         to the user, for those ``"seen"``, and for a ``"new_user"``.
     trend_half_lives_ : dict
         The half-life of each trend among those signals.
+    context_weights_ : dict
+        With `context`, the weight of each part of each column's effect. A column whose weights
+        are all 0 was not found to help, and changes nothing.
     n_features_in_ : int
         The number of columns of X in `fit`.
 
@@ -96,6 +103,7 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
     item: str | int = 1
     time: str | int | None = None
     half_life: Any = "auto"
+    context: Any = None
     user_features: Any = None
     item_features: Any = None
     refit_after: float | None = 0.25
@@ -163,7 +171,7 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
         Parameters
         ----------
         X : table of shape (n_pairs, n_columns)
-            Laid out as in `fit`.
+            Laid out as in `fit`, with any columns of context.
 
         Returns
         -------
@@ -171,7 +179,8 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
             Predicted ratings, which are not clipped, or preferences.
         """
         with (fitted := self._state()).lock.reading():
-            return fitted.ranker().pair_scores(*read_pairs(fitted, X, "predict"))
+            query, rows, columns = read_pairs(fitted, X, "predict")
+            return fitted.ranker_for(query).pair_scores(query, rows, columns)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Measure the recommender on events that it has not seen. Higher is better.
@@ -186,16 +195,19 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
         score : float
             For a rating model, minus the weighted RMSE. Otherwise the mean NDCG@10 of `recommend`
             over X's users, where each pair with a positive weighted count is relevant unless it is
-            in the user's history. With no relevant pair, it is 0.
+            in the user's history. With no relevant pair, it is 0. With `context`, each row of X
+            has a list of its own.
         """
         with (fitted := self._state()).lock.reading():
-            return measures.score(fitted.ranker(), read_test(fitted, X, y, sample_weight))
+            test = read_test(fitted, X, y, sample_weight)
+            return measures.score(fitted.ranker_for(test.users), test)
 
     def recommend(
         self,
         users: Any,
         n: int = 10,
         *,
+        context: Any = None,
         exclude_seen: bool = True,
         allowed: Any = None,
         banned: Any = None,
@@ -212,6 +224,9 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
             Whom to recommend to.
         n : int, default=10
             The most items for each user. Where the filters leave fewer, the list is shorter.
+        context : dict or table, default=None
+            A value for some of the context columns, or a table with a row for each of `users`,
+            who may then repeat. An unseen or missing value counts as no context.
         exclude_seen : bool, default=True
             Whether to leave out the items in a user's history.
         allowed, banned : column of item ids, default=None
@@ -224,11 +239,12 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
         -------
         table
             Columns ``user``, ``item``, ``rank`` (from 1) and ``score``. It is of the same library
-            as `users` if that is a series, and otherwise as the table given to `fit`.
+            as `users` if that is a series, and otherwise as the table given to `fit`. With a table
+            as `context`, a first column ``query`` has the position of each list's row in it.
         """
         with (fitted := self._state()).lock.reading():
             options = serving.ListOptions.read(fitted.ids[ITEMS], n, allowed, banned, exclude_seen)
-            return serving.recommend(fitted, users, options, candidates, exclude)
+            return serving.recommend(fitted, users, options, candidates, exclude, context)
 
     def recommend_from_history(
         self,
@@ -237,6 +253,7 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
         sample_weight: Any = None,
         *,
         n: int = 10,
+        context: Any = None,
         exclude_seen: bool = True,
         allowed: Any = None,
         banned: Any = None,
@@ -251,8 +268,9 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
             column of items counts in order, the latest last.
         y, sample_weight : column of the same length, default=None
             As in `fit`.
-        n, exclude_seen, allowed, banned
-            As in `recommend`.
+        n, context, exclude_seen, allowed, banned
+            As in `recommend`. A table as `context` has a row for each visitor, in the order in
+            which they first appear in `history`.
 
         Returns
         -------
@@ -261,7 +279,7 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
         """
         with (fitted := self._state()).lock.reading():
             options = serving.ListOptions.read(fitted.ids[ITEMS], n, allowed, banned, exclude_seen)
-            return serving.for_visitors(fitted, history, y, sample_weight, options)
+            return serving.for_visitors(fitted, history, y, sample_weight, options, context)
 
     def similar_items(
         self,
@@ -300,13 +318,15 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
         """
         return self._similar(USERS, users, n, (allowed, banned), "cosine")
 
-    def explain(self, user: Any, item: Any) -> Any:
+    def explain(self, user: Any, item: Any, *, context: Any = None) -> Any:
         """Split the score of one pair into contributions that add up to it.
 
         Parameters
         ----------
         user, item : id
             The item must be known.
+        context : dict or table of one row, default=None
+            As in `recommend`. What it adds has the source ``"context"``.
 
         Returns
         -------
@@ -320,7 +340,7 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
             the item's rise or fall, and ``"repeat"``, for an item that the user has had.
         """
         with (fitted := self._state()).lock.reading():
-            return serving.explain(fitted, user, item)
+            return serving.explain(fitted, user, item, context)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add events to the histories, and solve only their users and items again.
@@ -439,6 +459,12 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
     @property
     def trend_half_lives_(self) -> dict[str, Any]:
         return self._of_time("trend_half_lives")
+
+    @property
+    def context_weights_(self) -> dict[str | int, dict[str, float]]:
+        if (context := (fitted := self._state()).context) is None:
+            raise AttributeError("Only a Recommender fitted with context has context_weights_.")
+        return context.report(fitted.feedback.is_predicted)
 
     @property
     def n_features_in_(self) -> int:

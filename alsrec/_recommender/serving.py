@@ -1,9 +1,12 @@
 """Lists and explanations in raw ids. The caller holds `lock.reading`."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from alsrec._context.columns import codes_of, read_request
+from alsrec._context.layer import QueryInContext
 from alsrec._core import Query
 from alsrec._data.entries import ITEMS, SIDE_NAMES, USERS, Entries
 from alsrec._data.filters import Filters, pair_lists
@@ -34,7 +37,7 @@ class ListOptions(NamedTuple):
 
 
 def recommend(
-    fitted: Fitted, users: Any, options: ListOptions, candidates: Any, exclude: Any
+    fitted: Fitted, users: Any, options: ListOptions, candidates: Any, exclude: Any, context: Any
 ) -> Any:
     n, exclude_seen, filters = options
     asked, kind = _read_asked(fitted, USERS, users)
@@ -46,12 +49,15 @@ def recommend(
     can_do_without = exclude_seen and not fitted.ranker().predictor.needs_history
     alternative = ", or pass it here as exclude, with exclude_seen=False" * can_do_without
     query = fitted.query(fitted.ids[USERS].locate_distinct(asked), purpose, alternative)
-    found = fitted.ranker().top_lists(query, n, exclude_seen, filters)
-    return _ranked_table(kind, asked, SIDE_NAMES, fitted.ids[ITEMS], found)
+    if by_row := _is_by_row(context):
+        filters = filters.for_queries(asked.codes, fitted.shape[ITEMS])
+    query, asked = _in_context(fitted, query, asked, context)
+    found = fitted.ranker_for(query).top_lists(query, n, exclude_seen, filters)
+    return _ranked_table(kind, asked, SIDE_NAMES, fitted.ids[ITEMS], found, by_row)
 
 
 def for_visitors(
-    fitted: Fitted, history: Any, y: Any, sample_weight: Any, options: ListOptions
+    fitted: Fitted, history: Any, y: Any, sample_weight: Any, options: ListOptions, context: Any
 ) -> Any:
     index, timeline, times = fitted.ids[ITEMS], fitted.timeline, None
     if of_many := is_table(history):
@@ -69,6 +75,7 @@ def for_visitors(
     numbers = np.arange(len(visitors.distinct))
     ids = visitors._replace(distinct=numbers), items
     events = read_events(ids, y, sample_weight, fitted.feedback, fitted.dtype, times=times)
+    events = events.standing(fitted.feedback)
     cells = events.cells(events.users.distinct[events.users.codes], index.locate(events.items))
     known, shape, log = cells.columns >= 0, (len(numbers), len(index)), None
     entries = fitted.feedback.merge(cells := cells.take(known), shape)
@@ -80,9 +87,14 @@ def for_visitors(
     query = Query(
         entries, None, features, fitted.feedback, log, timeline.fading if timeline else None
     )
-    asked, names = visitors._replace(codes=numbers), ("user" if of_many else None, "item")
-    found = fitted.ranker().top_lists(query, *options)
-    return _ranked_table(kind or fitted.layout.kind, asked, names, index, found)
+    if (by_row := _is_by_row(context)) and of_many:
+        numbers = np.argsort(np.unique(visitors.codes, return_index=True)[1])
+    query, asked = _in_context(fitted, query, visitors._replace(codes=numbers), context)
+    found, names = (
+        fitted.ranker_for(query).top_lists(query, *options),
+        ("user" if of_many else None, "item"),
+    )
+    return _ranked_table(kind or fitted.layout.kind, asked, names, index, found, by_row)
 
 
 def similar(fitted: Fitted, side: int, values: Any, options: ListOptions, metric: str) -> Any:
@@ -94,7 +106,7 @@ def similar(fitted: Fitted, side: int, values: Any, options: ListOptions, metric
     return _ranked_table(kind, asked, (name, f"similar_{name}"), index, found)
 
 
-def explain(fitted: Fitted, user: Any, item: Any) -> Any:
+def explain(fitted: Fitted, user: Any, item: Any, context: Any) -> Any:
     users, items, index = read_ids(user, "user"), read_ids(item, "item"), fitted.ids[ITEMS]
     if len(users.codes) != 1 or len(items.codes) != 1:
         raise ValueError("explain takes one user and one item. Call it for each pair.")
@@ -103,6 +115,10 @@ def explain(fitted: Fitted, user: Any, item: Any) -> Any:
     predictor, n_threads = ranker = fitted.ranker()
     history, score = query.history, ranker.pair_scores(query, np.array([0]), column).item()
     shares, named = predictor.explain(query, column.item(), n_threads)
+    if context is not None:
+        query, plain = _in_context(fitted, query, users, context)[0], score
+        score = fitted.ranker_for(query).pair_scores(query, np.array([0]), column).item()
+        named = named | {"context": score - plain}
 
     rounding = np.sqrt(np.finfo(fitted.dtype).eps) * (np.abs(shares).sum() + abs(score))
     named = {source: part for source, part in named.items() if abs(part) > rounding}
@@ -115,6 +131,28 @@ def explain(fitted: Fitted, user: Any, item: Any) -> Any:
         "contribution": np.append(shares[order], list(named.values())),
     }
     return make_table(fitted.layout.kind, columns, ["item"] if index.type.categorical else [])
+
+
+def _is_by_row(context: Any) -> bool:
+    return not (context is None or isinstance(context, Mapping))
+
+
+def _in_context(fitted: Fitted, users: Query, asked: Ids, context: Any) -> tuple[Query, Ids]:
+    """The queries and their ids: one for each distinct user, or for each row of a table."""
+    if context is None:
+        return users, asked
+    if fitted.context is None:
+        raise ValueError(
+            "This Recommender was fitted without context, so it cannot take one. Name the "
+            "columns as Recommender(context=[...]) and fit again."
+        )
+    columns, owners = fitted.context.columns, np.arange(len(asked.distinct))
+    values = read_request(columns, context, fitted.layout.n_columns, len(asked.codes))
+    codes = codes_of(columns, values)
+    if not _is_by_row(context):
+        return QueryInContext(users, owners, codes.repeat(len(owners), axis=0)), asked
+    each = asked._replace(codes=np.arange(len(codes)), distinct=asked.distinct[asked.codes])
+    return QueryInContext(users, asked.codes, codes), each
 
 
 def _known(index: IdIndex, values: Any, name: str) -> np.ndarray | None:
@@ -142,7 +180,12 @@ def _pairs(fitted: Fitted, asked: Ids, pairs: Any, name: str) -> Lists | None:
 
 
 def _ranked_table(
-    kind: str, asked: Ids, names: tuple[str | None, str], index: IdIndex, found: Found
+    kind: str,
+    asked: Ids,
+    names: tuple[str | None, str],
+    index: IdIndex,
+    found: Found,
+    by_row: bool = False,
 ) -> Any:
     """A row for each result of each id `asked` about. `found` has each distinct id once."""
     lists, ranks, places = found.listed(asked.codes)
@@ -153,4 +196,4 @@ def _ranked_table(
     columns = {name: column for name, (column, _) in ids.items()}
     categorical = [name for name, (_, id_type) in ids.items() if id_type.categorical]
     columns |= {"rank": ranks + 1, "score": found.scores[places]}
-    return make_table(kind, columns, categorical)
+    return make_table(kind, {"query": lists} | columns if by_row else columns, categorical)

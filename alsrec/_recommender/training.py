@@ -7,6 +7,8 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
+from alsrec._context.columns import find_columns, read_table
+from alsrec._context.context import Context
 from alsrec._core import BaseModel, Dataset, Predictor
 from alsrec._data.entries import ITEMS, SIDE_NAMES, SIDES, USERS, Entries
 from alsrec._data.features import Features, read_features
@@ -14,6 +16,7 @@ from alsrec._data.feedback import Feedback
 from alsrec._data.ids import IdIndex, Ids
 from alsrec._data.parameters import check_number, check_option
 from alsrec._data.tables import Table
+from alsrec._recommender import context_trial
 from alsrec._recommender.events import read_events
 from alsrec._recommender.fitted import Fitted
 from alsrec._recommender.history import History
@@ -47,6 +50,7 @@ class Training:
         check_refit_after(recommender.refit_after)
         if recommender.time is None and recommender.half_life not in ("auto", None):
             raise ValueError("half_life needs times. Name their column as time.")
+        self._context: Context | None = None
         previous = getattr(recommender, "fitted_", None)
         self._lock = ReadWriteLock() if previous is None else previous.lock
         #: Updates wait for a fit, which would otherwise undo them. Readers do not.
@@ -76,14 +80,25 @@ class Training:
         clock, times = None, None
         if recommender.time is not None:
             clock, times = read_clock(table, layout, recommender.time)
+        columns, values = [], None
+        if recommender.context is not None:
+            taken = [*layout.positions, *([clock.position] if clock else [])]
+            columns = find_columns(table, recommender.context, taken)
+            values = read_table(columns, table, table.n_columns)
         events = read_events(
-            layout.read(table), y, sample_weight, feedback, self.dtype, None, times
+            layout.read(table), y, sample_weight, feedback, self.dtype, None, times, values
         )
+        del values
         if not (len(events.values) and (feedback.is_predicted or events.values.any())):
             raise ValueError(
                 "There is nothing to learn from: X has 0 samples, or only zero weights or counts."
             )
         shape = self.index_ids(layout, events.users, events.items)
+        if events.context:
+            moments = clock.moments(np.asarray(events.times)) if clock else None
+            cells = events.cells(events.users.codes, events.items.codes)
+            self._context = Context.of(columns, cells, moments, events.context)
+        events = events.standing(feedback)
         feedback = feedback.for_weights(*events.weight_scale())
         cells, times = events.cells(events.users.codes, events.items.codes), events.times
         del events
@@ -112,6 +127,7 @@ class Training:
         fitted.timeline = timeline
         fitted.by_user, fitted.n_fitted = None if history is None else History(history), n_events
         fitted.features = FeatureRows.of(*data.features)
+        fitted.context = self._context and context_trial.learned(fitted, self._context, train)
         fitted.lock = self._lock
         self._recommender.fitted_ = fitted
 

@@ -11,12 +11,14 @@ from typing import Any
 
 import numpy as np
 
+from alsrec._context.context import Context
 from alsrec._core import Dataset, Journal, Update
 from alsrec._core.reading import check_width
 from alsrec._data.entries import ITEMS, SIDE_NAMES, SIDES, USERS, Entries
 from alsrec._data.ids import IdIndex, Ids
 from alsrec._data.tables import Table
 from alsrec._kernels.threads import serial_blas, thread_count
+from alsrec._recommender import context_trial
 from alsrec._recommender.events import Events
 from alsrec._recommender.fitted import Fitted
 from alsrec._recommender.history import History
@@ -36,13 +38,14 @@ _SMALL_CHANGE, _ROWS_PER_EVENT = 1000, 100
 
 def add_events(fitted: Fitted, events: Events, refit_after: float | None) -> Fitted:
     """Merge the events with the histories, and solve their users and items again."""
-    moments = np.empty(0)
+    moments, given, events = np.empty(0), events, events.standing(fitted.feedback)
     if (timeline := fitted.timeline) is not None:
         events = _current(fitted, timeline, events) if fitted.feedback.is_predicted else events
         moments = timeline.clock.moments(np.asarray(events.times))
 
     def change(target: Fitted, journal: Journal) -> Touched:
         users, items = (_add_ids(target.ids[side], events[:2][side], journal) for side in SIDES)
+        _add_context(target, given, journal)
 
         def add(old: Entries, rows: np.ndarray, columns: np.ndarray) -> Entries:
             new = target.feedback.merge(events.cells(rows, columns), old.shape)
@@ -53,7 +56,15 @@ def add_events(fitted: Fitted, events: Events, refit_after: float | None) -> Fit
 
         return _edit_histories(target, users, items, (add, add_to_log), journal)
 
+    if given.context and not len(events.values):  # Replaced ratings still tell of their context.
+        _in_place(fitted, lambda journal: _add_context(fitted, given, journal))
     return _change(fitted, change, len(events.values), refit_after)
+
+
+def _add_context(fitted: Fitted, events: Events, journal: Journal) -> None:
+    if fitted.context and events.context:
+        cells = events.cells(*(fitted.ids[side].locate(events[:2][side]) for side in SIDES))
+        fitted.context.append(cells, fitted.moments(events), events.context, journal)
 
 
 def _current(fitted: Fitted, timeline: Timeline, events: Events) -> Events:
@@ -78,6 +89,8 @@ def remove_events(fitted: Fitted, X: Any, refit_after: float | None) -> Fitted:
         )
 
     def change(target: Fitted, journal: Journal) -> Touched:
+        if target.context:
+            target.context.remove_pairs(users, items, journal)
         edits = Entries.without, lambda log, _, *pairs: logs.without_pairs(log, *pairs)
         return _edit_histories(target, users, items, edits, journal)
 
@@ -153,6 +166,7 @@ def _refit(fitted: Fitted) -> bool:
     fitted.by_user = History(entries)
     fitted.by_item = None
     fitted.features = FeatureRows.of(*features)
+    fitted.context = fitted.context and context_trial.learned(fitted, fitted.context, train)
     return True
 
 
@@ -173,6 +187,7 @@ def add_features(fitted: Fitted, side: int, features: KeyedFeatures) -> None:
 
 
 def set_history(fitted: Fitted, events: Events) -> Fitted:
+    given, events = events, events.standing(fitted.feedback)
     users = fitted.ids[USERS].require(events.users, "Add new users with partial_fit.")
     items = fitted.ids[ITEMS].require(events.items, "Add new items with partial_fit.")
     feedback = fitted.feedback.for_weights(*events.weight_scale())
@@ -183,6 +198,10 @@ def set_history(fitted: Fitted, events: Events) -> Fitted:
         moments = timeline.clock.moments(np.asarray(events.times))
         log = log_of(events.cells(users, items), moments, fitted.shape, feedback)
         fitted.timeline = timeline.recounted(log, entries)
+    if (old := fitted.context) and given.context:
+        cells = given.cells(*(fitted.ids[side].locate(given[:2][side]) for side in SIDES))
+        context = Context.of(old.columns, cells, fitted.moments(given), given.context)
+        fitted.context = context_trial.with_effects(fitted, context, old.weights)
     return fitted
 
 
@@ -213,6 +232,9 @@ def without(fitted: Fitted, side: int, removed: np.ndarray) -> Fitted:
         )
         smaller.timeline = timeline.select(predictor, log, kept[ITEMS])
     _update_predictor(smaller, _pair(side, _NO_ROWS, affected), Journal())
+    if old := fitted.context:
+        context = old.without(side, removed)
+        smaller.context = context_trial.with_effects(smaller, context, old.weights)
     return smaller
 
 

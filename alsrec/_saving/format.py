@@ -8,11 +8,16 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from alsrec._context.columns import ContextColumn
+from alsrec._context.context import Context
+from alsrec._context.effect import Effect
+from alsrec._context.log import ContextLog
 from alsrec._core import BaseModel, require
 from alsrec._core.reading import check_width
 from alsrec._core.state import from_state, to_state
 from alsrec._data.entries import SIDE_NAMES, SIDES, Entries
 from alsrec._data.features import read_features
+from alsrec._data.feedback import Cells
 from alsrec._data.ids import IdIndex, IdType
 from alsrec._data.tables import KINDS
 from alsrec._recommender.fitted import Fitted
@@ -131,18 +136,30 @@ def _recommender_state(recommender: Recommender) -> dict[str, Any]:
         "n_changed": fitted.n_changed,
         "timeline": to_state(fitted.timeline),
         "events": fitted.timeline and fitted.timeline.whole(fitted.shape).to_csr(),
+        "context": fitted.context and _context_state(fitted.context),
     }
     for side, name in enumerate(SIDE_NAMES):
-        index = fitted.ids[side]
-        state[f"{name}s"] = {
-            "ids": index.ids,
-            "id_type": {"dtype": index.type.dtype, "categorical": index.type.categorical},
+        state[f"{name}s"] = _id_state(fitted.ids[side]) | {
             "feature_names": fitted.feature_names[side],
             "features": fitted.feature_matrix(side),
         }
         if parameters[key := f"{name}_features"] is not None:
             parameters[key] = read_keyed(parameters[key], key, layout, side).as_pair()
     return state
+
+
+def _id_state(index: IdIndex) -> dict[str, Any]:
+    id_type = {"dtype": index.type.dtype, "categorical": index.type.categorical}
+    return {"ids": index.ids, "id_type": id_type}
+
+
+def _context_state(context: Context) -> dict[str, Any]:
+    columns = [
+        {"position": column.position, "name": column.name, "effect": to_state(effect)}
+        | _id_state(column.index)
+        for column, effect in zip(context.columns, context.effects, strict=True)
+    ]
+    return {"columns": columns, "events": to_state(context.log) if len(context.log) else None}
 
 
 def _class_name(kind: type) -> str:
@@ -210,9 +227,24 @@ def _recommender(state: dict[str, Any]) -> Recommender:
         require(0 <= timeline.clock.position < layout["n_columns"], "the time column is wrong")
         is_rating = fitted.feedback.is_predicted
         fitted.timeline = timeline.loaded(model.predictor_, log, fitted.entries(), is_rating)
+    if state.get("context") is not None:
+        fitted.context = _context(fitted, state["context"])
     recommender = Recommender(**parameters | {"estimator": _unfitted(parameters["estimator"])})
     recommender.fitted_ = fitted
     return recommender
+
+
+def _context(fitted: Fitted, state: dict[str, Any]) -> Context:
+    columns = [ContextColumn(c["position"], c["name"], _id_index(c)) for c in state["columns"]]
+    if state["events"] is None:
+        none = np.empty(0, fitted.dtype)
+        log = ContextLog.of(Cells(none, none, none, None), None, np.empty((0, len(columns)), "i4"))
+    else:
+        log = from_state(ContextLog, state["events"])
+    context = Context(columns, log, [from_state(Effect, c["effect"]) for c in state["columns"]])
+    factors = fitted.ranker().predictor.catalogue().factors
+    context.check(fitted.shape, fitted.layout.n_columns, factors)
+    return context
 
 
 def _id_index(side: dict[str, Any]) -> IdIndex:

@@ -24,6 +24,7 @@ def migrate(state: dict[str, Any]) -> dict[str, Any]:
     return (
         state
         | counts
+        | {"context": None}
         | {"estimator": model, "history": history, "weight_limit": limit, "timeline": None}
     )
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from alsrec._context.layer import QueryInContext
 from alsrec._core import Predictor, Profiles, Query
 from alsrec._data.entries import Entries
 from alsrec._kernels.ranking import Catalogue
@@ -41,6 +42,8 @@ class Biases(Predictor):
         return Catalogue(np.zeros((len(self.item_bias), 1)), self.item_bias)
 
     def profiles(self, query: Query, n_threads: int) -> Profiles:
+        if isinstance(query, QueryInContext):  # Spares a copy of the history for each rating.
+            return self.profiles(query.users, n_threads).take(query.owners)
         history = query.seen  # Not faded, since a baseline owes nothing to the model.
         bias = self._fit(
             history, history.row_numbers(), self.item_bias[history.indices], len(query)

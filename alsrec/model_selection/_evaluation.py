@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.validation import check_is_fitted
 
+from alsrec._context.layer import QueryInContext
 from alsrec._core import BaseModel, Ranker, Validation
 from alsrec._core.measures import LIST_MEASURES, RANKING, RATING_ERRORS, check_name, score
 from alsrec._core.reading import read_entries, read_query
@@ -47,7 +48,8 @@ def evaluate(
 
     Each test user's list is chosen from the whole catalogue. Unknown users count, with the answers
     that they would be served. Unknown items count as misses, except in AUC, which leaves them out.
-    The baselines are:
+    For a ``Recommender`` with ``context``, each test event is a query with a list of its own, and
+    counts as a user does otherwise. The baselines are:
 
     - ``"popular"``, which ranks items as :class:`~alsrec.Popular` does.
     - ``"trending"``, for a ``Recommender`` with ``time``: items by their decayed number of events.
@@ -136,8 +138,11 @@ def evaluate(
         with (fitted := estimator.fitted_).lock.reading():
             test = read_test(fitted, X, y, test_weight, exclude_seen)
             if exclude is not None:
-                test = replace(test, excluded=_excluded_pairs(fitted, X, exclude))
-            return report(fitted.ranker(), test, fitted.timeline)
+                excluded = _excluded_pairs(fitted, X, exclude)
+                if isinstance(test.users, QueryInContext):
+                    excluded = excluded[test.users.owners]
+                test = replace(test, excluded=excluded)
+            return report(fitted.ranker_for(test.users), test, fitted.timeline)
     if train is None or y is not None:
         raise ValueError(
             "A matrix model is evaluated as evaluate(model, test, train=train), with no y. "
@@ -213,7 +218,7 @@ class Scorer:
             _refuse(estimator, entry_weight=entry_weight, user_features=user_features)
             with (fitted := estimator.fitted_).lock.reading():
                 test = read_test(fitted, X, y, sample_weight, self.exclude_seen)
-                return self._score(fitted.ranker(), test)
+                return self._score(fitted.ranker_for(test.users), test)
         _refuse(estimator, sample_weight=sample_weight)
         users = read_query(estimator, X, entry_weight, user_features)
         return self._score(estimator.ranker(), Validation.hold_out(estimator.feedback, users))

@@ -79,6 +79,8 @@ def fit(
     _check_supported(model, value)
     if recommender.time is not None:
         raise ValueError("time does not run on Spark. Fit on one machine, or set it to None.")
+    if recommender.context is not None:
+        raise ValueError("context does not run on Spark. Fit on one machine, or set it to None.")
     check_option("keep_history", keep_history, False, True)
     if n_blocks is not None:
         check_number("n_blocks", n_blocks, 1, whole=True)

@@ -174,6 +174,8 @@ def _fitted(recommender: Recommender) -> Fitted:
     if not isinstance(recommender, Recommender):
         raise TypeError(f"recommender must be a Recommender, not {type(recommender).__name__}.")
     check_is_fitted(recommender)
+    if recommender.fitted_.context is not None:
+        raise ValueError("context does not run on Spark. Score on one machine, or fit without it.")
     return recommender.fitted_
 
 

@@ -1,0 +1,147 @@
+"""Any predictor's score, plus the effects of each query's context."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from alsrec._context.effect import (
+    ITEM_BIAS,
+    OF_SEEN_ITEMS,
+    OFFSET,
+    PARTS,
+    SHIFT,
+    USER_BIAS,
+    Effect,
+    Pairs,
+    added_scores,
+)
+from alsrec._core import Predictor, Profiles, Query, Ranker
+from alsrec._data.entries import Entries
+from alsrec._kernels.ranking import Catalogue, RankingIndex
+
+#: Amounts, and what fetches some rows of their links. With None, their columns are the items.
+_SparsePart = tuple[Entries, Callable[[np.ndarray], Entries] | None]
+
+
+class QueryInContext(Query):
+    """Row i is user ``owners[i]`` of `users`, in the context ``codes[i]``."""
+
+    def __init__(self, users: Query, owners: np.ndarray, codes: np.ndarray) -> None:
+        rows, features = (p if p is None else p[owners] for p in (users.rows, users.features))
+        events = (lambda: users.events.take(owners)) if users.has_times else None
+        super().__init__(
+            lambda: users.seen.take(owners), rows, features, users.feedback, events, users.fading
+        )
+        self.users, self.owners, self.codes = users, owners, codes
+
+    def take(self, kept: np.ndarray) -> Self:
+        return type(self)(self.users, self.owners[kept], self.codes[kept])
+
+    def __len__(self) -> int:
+        return len(self.owners)
+
+    def pairs(self, rows: np.ndarray, items: np.ndarray, are_seen: np.ndarray | bool) -> Pairs:
+        users = np.full(len(rows), -1) if self.rows is None else self.rows[rows]
+        return Pairs(users, items, self.codes[rows], are_seen)
+
+    def has_chosen(self, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """Whether each row's user has a positive count of each item."""
+        seen = self.users.seen
+        places = seen.find(self.owners[rows], np.maximum(items, 0))
+        return (np.append(seen.values, 0)[places] > 0) & (items >= 0)
+
+
+@dataclass(eq=False)
+class Layer(Predictor):
+    """It only scores, and only a `QueryInContext`. The catalogue and its index are the base's."""
+
+    base: Predictor
+    effects: list[Effect]
+
+    def catalogue(self) -> Catalogue:
+        return self.base.catalogue()
+
+    def index(self) -> RankingIndex:
+        return self.base.index()
+
+    def unknown_item(self) -> Catalogue:
+        return self.base.unknown_item()
+
+    def profiles_of_new(self, query: Query, n_threads: int) -> Profiles:
+        assert isinstance(query, QueryInContext)
+        return self._shifted(self.base.profiles_of_new(query.users, n_threads), query, [])
+
+    def profiles(self, query: Query, n_threads: int) -> Profiles:
+        assert isinstance(query, QueryInContext)
+        parts: list[_SparsePart] = []
+        if self._heeds_seen():
+            seen = query.seen
+            pairs = query.pairs(seen.row_numbers(), seen.indices, seen.values > 0)
+            extra = added_scores(self.effects, pairs, self.catalogue().factors, OF_SEEN_ITEMS)
+            parts.append((Entries(seen.indptr, seen.indices, extra, seen.n_columns), None))
+        return self._shifted(self.base.profiles(query.users, n_threads), query, parts)
+
+    def added(self, query: QueryInContext, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """What the context adds to some pairs. A column outside the catalogue is unknown."""
+        items = np.where(columns < self.n_items, columns, -1)
+        pairs = query.pairs(rows, items, self._heeds_seen() and query.has_chosen(rows, items))
+        return added_scores(self.effects, pairs, self.catalogue().factors, range(len(PARTS)))
+
+    def _heeds_seen(self) -> bool:
+        return any(effect.has(part) for effect in self.effects for part in OF_SEEN_ITEMS)
+
+    def _shifted(self, base: Profiles, query: QueryInContext, parts: list[_SparsePart]) -> Profiles:
+        vectors, offsets, amounts, links = base.take(query.owners)
+        rows, factors = np.arange(len(query)), self.catalogue().factors
+        pairs = query.pairs(rows, np.full(len(rows), -1), False)
+        offsets += added_scores(self.effects, pairs, factors, (OFFSET, USER_BIAS))
+        for column, effect in enumerate(self.effects):
+            codes = effect.codes(query.codes[:, column])
+            codes, weights = codes[given := codes >= 0], effect.weights.astype(self.dtype)
+            if effect.shifts is not None and effect.has(SHIFT):
+                shifts = weights[SHIFT] * effect.shifts[codes]
+                vectors[given] += shifts[:, :-1]
+                offsets[given] += shifts[:, -1]
+            if effect.item_biases and effect.has(ITEM_BIAS) and len(codes):
+                indptr = 2 * np.append(0, given.cumsum())
+                indices = np.column_stack([0 * codes, codes + 1]).ravel()
+                values = np.full(len(indices), weights[ITEM_BIAS])
+                chosen = Entries(indptr, indices, values, len(effect.known) + 1)
+                parts.append((chosen, partial(effect.item_biases.rows, n_columns=self.n_items)))
+        if parts:
+            if amounts is not None:
+                parts.append((amounts, links.take if links else None))
+            amounts, links = _summed(parts, self.n_items)
+        return Profiles(vectors, offsets, amounts, links)
+
+
+def _summed(parts: list[_SparsePart], n_items: int) -> tuple[Entries, Entries]:
+    """The amounts side by side and the links one above another, with only the rows in use."""
+    blocks, all_links = [], []
+    for amounts, fetch in parts:
+        is_used = np.zeros(amounts.n_columns, bool)
+        is_used[amounts.indices] = True
+        used, indices = np.flatnonzero(is_used), (is_used.cumsum() - 1)[amounts.indices]
+        blocks.append(Entries(amounts.indptr, indices, amounts.values, len(used)).to_csr())
+        if fetch is None:
+            ones = np.ones(len(used), amounts.values.dtype)
+            all_links.append(Entries(np.arange(len(used) + 1), used.astype("i4"), ones, n_items))
+        else:
+            all_links.append(fetch(used))
+    return Entries.from_csr(sparse.hstack(blocks, format="csr")), Entries.stack(all_links)
+
+
+class ContextRanker(Ranker):
+    """A ranker of a `Layer`. It scores pairs without a profile for each context of each user."""
+
+    def pair_scores(self, query: Query, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        layer = self.predictor
+        assert isinstance(layer, Layer)
+        assert isinstance(query, QueryInContext)
+        base = Ranker(layer.base, self.n_threads)
+        scores = base.pair_scores(query.users, query.owners[rows], columns)
+        return scores + layer.added(query, rows, columns)
