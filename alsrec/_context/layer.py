@@ -21,7 +21,10 @@ from alsrec._context.effect import (
 )
 from alsrec._core import Predictor, Profiles, Query, Ranker
 from alsrec._data.entries import Entries
-from alsrec._kernels.ranking import Catalogue, RankingIndex
+from alsrec._data.filters import Filters
+from alsrec._kernels.ranking import Catalogue, Found, RankingIndex
+
+_BLOCK_ENTRIES = 2**20
 
 #: Amounts, and what fetches some rows of their links. With None, their columns are the items.
 _SparsePart = tuple[Entries, Callable[[np.ndarray], Entries] | None]
@@ -39,7 +42,8 @@ class QueryInContext(Query):
         self.users, self.owners, self.codes = users, owners, codes
 
     def take(self, kept: np.ndarray) -> Self:
-        return type(self)(self.users, self.owners[kept], self.codes[kept])
+        users, owners = np.unique(self.owners[kept], return_inverse=True)
+        return type(self)(self.users.take(users), owners, self.codes[kept])
 
     def __len__(self) -> int:
         return len(self.owners)
@@ -136,7 +140,22 @@ def _summed(parts: list[_SparsePart], n_items: int) -> tuple[Entries, Entries]:
 
 
 class ContextRanker(Ranker):
-    """A ranker of a `Layer`. It scores pairs without a profile for each context of each user."""
+    """A ranker of a `Layer`. It never holds a copy of a history for each of many contexts."""
+
+    def top_lists(self, query: Query, n: int, exclude_seen: bool, filters: Filters) -> Found:
+        assert isinstance(query, QueryInContext)
+        whole = Ranker(*self)
+        blocks = query.users.seen.counts[query.owners].cumsum() // _BLOCK_ENTRIES
+        if not blocks.any():
+            return whole.top_lists(query, n, exclude_seen, filters)
+        parts = []
+        for rows in np.split(np.arange(len(query)), np.flatnonzero(np.diff(blocks)) + 1):
+            own = filters.for_queries(rows, self.predictor.n_items)
+            parts.append(whole.top_lists(query.take(rows), n, exclude_seen, own))
+        lengths, items, scores = zip(*((p.lengths, p.items, p.scores) for p in parts), strict=True)
+        return Found(
+            np.concatenate([[0], *lengths]).cumsum(), *map(np.concatenate, (items, scores))
+        )
 
     def pair_scores(self, query: Query, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         layer = self.predictor

@@ -23,7 +23,7 @@ from alsrec._data.entries import Entries
 from alsrec._data.filters import Filters
 from alsrec._time.contest import Contest, hits_first
 
-_LIST_LENGTH = 40
+_LIST_LENGTH = 25
 _LEAST_BASE = 0.05  # A smaller weight on the base's score would blow up the others.
 
 
@@ -98,10 +98,12 @@ class _Stage:
         self._candidates = csr_array(self._held.shape, dtype=bool)
 
     def improve(self, start: np.ndarray) -> np.ndarray:
-        guess = start.copy()
-        guess[:, self._parts] = 1
         self._add_candidates(start)
-        self._add_candidates(guess)
+        for column, effect in enumerate(self._effects):  # Singly, or one would drown the others.
+            if any(map(effect.has, self._parts)):
+                guess = start.copy()
+                guess[column, self._parts] = 1
+                self._add_candidates(guess)
         if ((found := self._choose(start)) == start).all():
             return start
         # These weights may favour items that were never candidates, so those get their turn.

@@ -22,7 +22,9 @@ from alsrec._recommender.timeline import Timeline
 Train = Callable[..., tuple[Predictor, Timeline | None]]
 
 _FEWEST_EVENTS = 200  # With fewer, no gain could be sure.
-_MOST_LISTS, _MOST_RATINGS, _MOST_USERS = 6000, 200_000, 1000
+_MOST_RATINGS, _MOST_USERS = 200_000, 1000
+#: The test has this many scores, within these bounds on its number of lists.
+_MOST_SCORES, _N_LISTS = 500_000_000, (3000, 15_000)
 
 
 def learned(fitted: Fitted, context: Context, train: Train) -> Context:
@@ -81,7 +83,8 @@ def _weigh(
         return of_ratings.weigh(effects, held, factors, _residuals(past, held))
     # An item with no past is in the catalogue only because it has a future, so it is left out.
     has_past = np.bincount(rest.items, minlength=fitted.shape[ITEMS]) > 0
-    held = held.take(np.flatnonzero((held.values > 0) & has_past[held.items])[:_MOST_LISTS])
+    n_lists = np.clip(_MOST_SCORES // len(has_past), *_N_LISTS)
+    held = held.take(np.flatnonzero((held.values > 0) & has_past[held.items])[:n_lists])
     if not len(held):
         return np.zeros((len(effects), len(PARTS)))
     users, owners = np.unique(held.users.astype(np.intp), return_inverse=True)
