@@ -50,7 +50,7 @@ def noise(shared: Path) -> Iterator[list[Any]]:
 
 
 def ratings(shared: Path) -> Iterator[list[Any]]:
-    """Real ratings, to which a made-up column adds an offset, and a bias for each user and item."""
+    """Real ratings, to which a made-up column adds one kind of effect at a time."""
     names, random = ["user", "item", "value", "time"], np.random.default_rng(0)
     films = pd.read_csv(shared / "data/ml-latest-small/ratings.csv", header=0, names=names)
     tweets = pd.read_csv(shared / "data/movietweetings/events.csv.gz")

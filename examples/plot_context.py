@@ -6,7 +6,7 @@ Turn a timestamp into an hour and a weekday, and let the lists follow them.
 """
 
 # %%
-# In these made-up orders each kind of dish has its hour, and brunch is for the weekend. The
+# In these made-up orders each kind of dish has its hour, and at weekends brunch replaces lunch. The
 # device has nothing to do with what is ordered.
 import matplotlib.pyplot as plt
 import numpy as np
@@ -14,11 +14,12 @@ import pandas as pd
 
 from alsrec import ImplicitALS, Recommender
 
-random, n_orders = np.random.default_rng(0), 20_000
+random, n_orders = np.random.default_rng(0), 60_000
 kinds, peaks = np.array(["breakfast", "brunch", "lunch", "dinner"]), np.array([8, 11, 13, 19])
-users, days = random.integers(500, size=n_orders), random.integers(140, size=n_orders)
+users, days = random.integers(3000, size=n_orders), random.integers(140, size=n_orders)
 kind = random.integers(4, size=n_orders)
-kind[(kind == 1) & (days % 7 < 5)] = 2
+is_weekend = days % 7 >= 5
+kind[(kind == 1) & ~is_weekend], kind[(kind == 2) & is_weekend] = 2, 1
 hours = 24 * days + random.normal(peaks[kind] + 0.5, 1.5)
 orders = pd.DataFrame(
     {

@@ -17,13 +17,14 @@ from alsrec._context.effect import (
 )
 from alsrec._context.layer import ContextRanker, Layer, QueryInContext
 from alsrec._context.log import ContextLog
-from alsrec._context.sparse_table import keys_of
+from alsrec._context.sparse_table import SparseTable, cells_of, keys_of
 from alsrec._core import Query, Ranker
 from alsrec._data.entries import Entries
 from alsrec._data.filters import Filters
 from alsrec._time.contest import Contest, hits_first
 
 _LIST_LENGTH = 25
+_MOST_LIFTS = 200  # Of each value, in a rough search.
 _LEAST_BASE = 0.05  # A smaller weight on the base's score would blow up the others.
 
 
@@ -78,6 +79,31 @@ def weigh(
     return weights
 
 
+def _with_largest_lifts(effect: Effect) -> Effect:
+    """A rough copy for finding candidates, since a search must score each item that has a bias."""
+    if (table := effect.item_biases) is None:
+        return effect
+    rows, items = cells_of(table.keys)
+    lifts = table.values + table.at(0 * rows, items)
+    order = np.lexsort((-lifts, rows))
+    ranks = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    kept = np.sort(order[(ranks < _MOST_LIFTS) & (rows > 0)])
+    return replace(effect, item_biases=SparseTable(table.keys[kept], lifts[kept]))
+
+
+def _with_more(contest: Contest, best: np.ndarray) -> np.ndarray | None:
+    """Weights for all signals, if they surely beat the `best` ones for the first few.
+
+    Small weights may do no good where large ones do, so the search first starts from large ones.
+    """
+    old, new = np.split(contest.signals, [len(best)])
+    before = np.pad(best, (0, len(new)))
+    spreads = np.array([(best @ old).std(), *new.std(axis=1)])
+    scales = 2 / np.where(spreads > 0, spreads, np.inf)
+    found = contest.improve(before, len(before), np.append(scales[0] * best, scales[1:]))
+    return contest.improve(before, len(before)) if found is None else found
+
+
 class _Stage:
     """The choice of the weights of some parts, given those of the others."""
 
@@ -93,31 +119,34 @@ class _Stage:
     ) -> None:
         self._base, self._effects, self._query = ranker, effects, query
         self._filters, self._unit, self._parts = Filters(allowed), unit, list(parts)
+        self._rough = [_with_largest_lifts(effect) for effect in effects]
         n_items, ones = ranker.predictor.n_items, np.ones(len(items))
         self._held = Entries(np.arange(len(items) + 1), items, ones, n_items)
         self._candidates = csr_array(self._held.shape, dtype=bool)
 
     def improve(self, start: np.ndarray) -> np.ndarray:
-        self._add_candidates(start)
+        self._add_candidates(self._rough, start)
         for column, effect in enumerate(self._effects):  # Singly, or one would drown the others.
             if any(map(effect.has, self._parts)):
                 guess = start.copy()
                 guess[column, self._parts] = 1
-                self._add_candidates(guess)
+                self._add_candidates(self._rough, guess)
         if ((found := self._choose(start)) == start).all():
             return start
         # These weights may favour items that were never candidates, so those get their turn.
-        self._add_candidates(found)
+        self._add_candidates(self._effects if ITEM_BIAS in self._parts else self._rough, found)
         return self._choose(start)
 
-    def _ranker(self, weights: np.ndarray) -> Ranker:
-        both = zip(self._effects, self._unit * weights, strict=True)
+    def _ranker(self, effects: list[Effect], weights: np.ndarray) -> Ranker:
+        both = zip(effects, self._unit * weights, strict=True)
         effects = [replace(effect, weights=own) for effect, own in both]
         return ContextRanker(Layer(self._base.predictor, effects), self._base.n_threads)
 
-    def _add_candidates(self, weights: np.ndarray) -> None:
+    def _add_candidates(self, effects: list[Effect], weights: np.ndarray) -> None:
         query, only_new = self._query, HABIT not in self._parts
-        found = self._ranker(weights).top_lists(query, _LIST_LENGTH, only_new, self._filters)
+        found = self._ranker(effects, weights).top_lists(
+            query, _LIST_LENGTH, only_new, self._filters
+        )
         rows, _, places = found.listed(np.arange(len(query)))
         cells = rows, found.items[places]
         self._candidates += csr_array((np.ones(len(rows), bool), cells), self._held.shape)
@@ -130,15 +159,14 @@ class _Stage:
             return start
         pairs = query.pairs(rows, items, query.has_chosen(rows, items))
         factors = self._base.predictor.catalogue().factors
-        signals = [self._ranker(start).pair_scores(query, rows, items) / self._unit]
+        signals = [self._ranker(self._effects, start).pair_scores(query, rows, items) / self._unit]
         admitted, best = [], np.ones(1)
         for column, effect in enumerate(self._effects):
             parts = [part for part in self._parts if effect.has(part)]
             more = [effect.part(part, pairs, column, factors) for part in parts]
             stacked = np.array(signals + more, np.float32)
             contest = Contest(cells, self._held.counts, stacked, self._base.n_threads)
-            before = np.pad(best, (0, len(more)))
-            if more and (found := contest.improve(before, len(stacked))) is not None:
+            if more and (found := _with_more(contest, best)) is not None:
                 best, signals = found, signals + more
                 admitted += [(column, part) for part in parts]
         weights = start.copy()
