@@ -331,3 +331,31 @@ def test_bad_input_is_named_and_changes_nothing(call, message):
         call(fitted := fit("als"))
     assert_array_equal(fitted.predict(TEST), _fit("als").predict(TEST))
     assert len(fitted.fitted_.context.columns[0].index) == 3
+
+
+@pytest.mark.parametrize(
+    "model", [ExplicitALS(4), ImplicitALS(4), alsrec.BPR(4), alsrec.ImputedSVD(4)]
+)
+def test_context_works_with_weights_in_double_precision(model):
+    table, y = rows(meals(), True)
+    weights = np.random.default_rng(0).choice([0, 0.5, 2], len(table))
+    fitted = make(model, dtype="float64").fit(table, np.abs(y), weights)
+    assert any(fitted.context_weights_["meal"].values())
+    assert len(fitted.fitted_.context.log) == np.count_nonzero(weights)
+    lists = fitted.recommend([1, 2], context={"meal": "lunch"}, exclude_seen=False)
+    assert_allclose(lists.score, fitted.predict(lists.assign(meal="lunch", noise=None)))
+
+
+def test_an_empty_request_has_an_empty_answer(name):
+    fitted, nobody = fit(name), TEST[:0]
+    assert not len(fitted.predict(nobody))
+    assert not len(fitted.recommend(nobody.user, context=nobody, exclude_seen=False))
+    assert_array_equal(fitted.partial_fit(nobody, []).predict(TEST), _fit(name).predict(TEST))
+
+
+def test_a_late_rating_is_kept_for_its_context():
+    fitted = fit("ratings in time")
+    before = fitted.history_
+    fitted.partial_fit(meals()[:1].assign(time=0.0), [1])
+    assert (fitted.history_ != before).nnz == 0
+    assert len(fitted.fitted_.context.log) == 6001

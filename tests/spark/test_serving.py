@@ -86,3 +86,11 @@ def test_the_example_in_the_docstring_runs(spark, name):
     result = doctest.DocTestRunner().run(example)
     assert result.attempted
     assert not result.failed
+
+
+def test_context_is_refused_before_any_work():
+    rows = [("ann", "tea", 8), ("bob", "tea", 9), ("bob", "jam", 8)]
+    fitted = Recommender(alsrec.ImplicitALS(2), context=[2]).fit(rows)
+    for function in (alsrec.spark.fit, predict, recommend):
+        with pytest.raises(ValueError, match="context does not run on Spark"):
+            function(fitted, None)
