@@ -80,7 +80,9 @@ def for_visitors(
     known, shape, log = cells.columns >= 0, (len(numbers), len(index)), None
     entries = fitted.feedback.merge(cells := cells.take(known), shape)
     if timeline is not None and events.times is not None:
-        moments = (timeline.clock.moments if of_many else in_order)(events.times[known])
+        times, clock = events.times[known], timeline.clock
+        users = cells.rows if fitted.model.reads_order else None
+        moments = clock.moments(times, users) if of_many else in_order(times)
         empty = Entries.empty(shape, moments.dtype)  # `log_of` would pass over all items.
         log = extended_log(empty, empty, cells, moments, fitted.feedback)
     features = fitted.model.predictor_.no_features(USERS, len(numbers))

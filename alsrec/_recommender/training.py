@@ -106,7 +106,8 @@ class Training:
         cells = cells._replace(columns=cells.columns.astype(np.int32))
         timeline = None
         if clock is not None and times is not None:
-            log = log_of(cells, times := clock.moments(times), shape, feedback)
+            times = clock.moments(times, cells.rows if self.model.reads_order else None)
+            log = log_of(cells, times, shape, feedback)
             timeline, times = Timeline.unfitted(clock, recommender.half_life).with_log(log), None
         return feedback, feedback.merge(cells, shape), len(cells.values), timeline
 

@@ -41,7 +41,8 @@ def add_events(fitted: Fitted, events: Events, refit_after: float | None) -> Fit
     moments, given, events = np.empty(0), events, events.standing(fitted.feedback)
     if (timeline := fitted.timeline) is not None:
         events = _current(fitted, timeline, events) if fitted.feedback.is_predicted else events
-        moments = timeline.clock.moments(np.asarray(events.times))
+        users = events.users.codes if fitted.model.reads_order else None
+        moments = timeline.clock.moments(np.asarray(events.times), users)
 
     def change(target: Fitted, journal: Journal) -> Touched:
         users, items = (_add_ids(target.ids[side], events[:2][side], journal) for side in SIDES)

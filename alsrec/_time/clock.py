@@ -79,12 +79,13 @@ class Clock:
         return times
 
     @np.errstate(over="ignore")
-    def moments(self, numbers: np.ndarray) -> np.ndarray:
+    def moments(self, numbers: np.ndarray, users: np.ndarray | None = None) -> np.ndarray:
+        """Given each time's user, it takes a sort to keep a user's distinct times distinct."""
         moments = numbers - self.origin
         moments = np.divide(moments, self.unit, out=moments).astype(np.float32)
         if np.abs(moments).max(initial=0) > FARTHEST:
             raise ValueError("The times are far from those in fit. Check that they share a unit.")
-        return moments
+        return moments if users is None or not len(users) else _kept_apart(moments, numbers, users)
 
     def length(self, duration: Any, name: str) -> float:
         """A positive duration that a user gave, in moments."""
@@ -105,7 +106,7 @@ class Clock:
         return span if self.kind == _NUMBERS else timedelta(seconds=span)
 
 
-def kept_apart(moments: np.ndarray, numbers: np.ndarray, users: np.ndarray) -> np.ndarray:
+def _kept_apart(moments: np.ndarray, numbers: np.ndarray, users: np.ndarray) -> np.ndarray:
     """The moments of these times, nudged so that rounding joins none of a user's distinct times."""
     order = np.lexsort((numbers, users))
     is_later = np.append(False, np.diff(numbers[order]) != 0)

@@ -324,3 +324,20 @@ def test_asking_about_nobody_gives_no_rows():
     assert rec.recommend([]).empty
     assert rec.similar_items([]).empty
     assert rec.recommend_from_history(walks()[:0]).empty
+
+
+def test_clicks_a_second_apart_keep_their_order_in_a_log_of_years():
+    events = walks()
+    start = np.random.default_rng(0).integers(10**9, size=events.user.max() + 1)[events.user]
+    rec = unfitted().fit(events.assign(day=start + events.day))
+    assert_array_equal(
+        rec.estimator_.item_factors_, unfitted().fit(events).estimator_.item_factors_
+    )
+
+
+def test_a_repeated_event_weighs_its_own_weight_each_time():
+    events = walks()
+    events = pd.concat([events, events.assign(day=events.day + 100)[::3]])
+    weights = np.where(events.user == 0, 5.0, 1.0)
+    rec = unfitted(alpha=5, damping=0).fit(events, sample_weight=weights)
+    assert rec.estimator_.predictor_.weights.scale == pytest.approx(5 / weights.mean())
