@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from common import parser, print_table, print_versions, timed, tool
+from common import run_tables, timed, tool
 
 from alsrec import ExplicitALS, ImplicitALS, Recommender
 
@@ -95,16 +95,5 @@ TABLES = {
     costs: ["in the fit", "in the call", "fit (s)", "one (ms)", "1000 (ms)"],
 }
 
-
-def main() -> None:
-    options, names = parser(__doc__), [table.__name__ for table in TABLES]
-    options.add_argument("--tables", nargs="+", choices=names, default=names)
-    arguments = options.parse_args()
-    print_versions()
-    for table, header in TABLES.items():
-        if table.__name__ in arguments.tables:
-            print_table(header, table(arguments.shared), width=15)
-
-
 if __name__ == "__main__":
-    main()
+    run_tables(__doc__, TABLES)
