@@ -15,6 +15,8 @@ def top(
     order: np.ndarray,
     max_norm: np.ndarray,
     max_bias: np.ndarray,
+    sketch: np.ndarray | None,
+    sketch_terms: np.ndarray | None,
     weights: SparseRows | None,
     links: SparseRows | None,
     first_query: int,

@@ -4,7 +4,8 @@ Items come in tiles. No item of a tile scores above |x| max_norm + max_bias, the
 |scale_j y_j| and its largest bias, so a query skips the tiles that cannot beat its n-th best so
 far. Where many queries need a tile, one matrix product scores it for all of them.
 Such fast sums only screen: every score that counts comes from `offer`, so neither a score nor a
-tie depends on which other queries were asked at the same time.
+tie depends on which other queries were asked at the same time. A lone query is limited by memory,
+so in a large catalogue it screens with a sketch that has one byte for each factor.
 
 The few items with a sparse score s_j are offered first, and marked. The tiles then offer only
 unmarked items, whose s_j is zero, so the bound holds whatever the sign of s.
@@ -16,7 +17,7 @@ from cython cimport floating
 from cython.parallel cimport prange, threadid
 from libc.float cimport DBL_EPSILON, DBL_MIN, FLT_EPSILON, FLT_MIN
 from libc.math cimport INFINITY, fabs
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
 from alsrec._kernels._blas cimport gemm
@@ -41,6 +42,8 @@ cdef struct Job:
     const double* query_norms
     const char* factors
     Py_ssize_t factor_stride  # In bytes.
+    const int8_t* sketch  # ? In the order of `order`.
+    const float* sketch_terms  # For each row of it, its unit and the length of its error.
     const void* scale  # ?
     const void* bias  # ?
     const int32_t* order
@@ -175,6 +178,22 @@ cdef void multiply_tile(
             products[i] *= (<const floating*> job.scale)[items[i]]
 
 
+cdef void bound_tile(
+    const Job* job, Py_ssize_t query, Py_ssize_t tile, int count, floating* products
+) noexcept nogil:
+    """Upper bounds on one query's products with a tile, from the sketch."""
+    cdef const floating* x = <const floating*> job.queries + query * job.k
+    cdef const int8_t* codes = job.sketch + tile * TILE * job.k
+    cdef const float* terms = job.sketch_terms + tile * TILE * 2
+    cdef floating total
+    cdef Py_ssize_t i, f
+    for i in range(count):
+        total = 0
+        for f in range(job.k):
+            total += x[f] * codes[i * job.k + f]
+        products[i] = terms[2 * i] * total + terms[2 * i + 1] * job.query_norms[query]
+
+
 cdef inline int screen(
     const floating* products, const floating* bias, floating least, const int32_t* items,
     int count, int32_t* passed,
@@ -243,7 +262,10 @@ cdef void scan_tile(
         bias[i] = (<const floating*> job.bias)[items[i]] if job.bias else 0
     if n_active < MIN_GEMM:
         for i in range(n_active):
-            multiply_tile(job, active[i], items, count, products + i * TILE)
+            if job.sketch:
+                bound_tile(job, active[i], tile, count, products + i * TILE)
+            else:
+                multiply_tile(job, active[i], items, count, products + i * TILE)
     else:
         factors = products + BLOCK * TILE
         queries = factors + TILE * k
@@ -315,6 +337,7 @@ def top(
     const floating[:, ::1] queries, const double[::1] query_norms,
     const floating[:, :] factors, const floating[::1] scale, const floating[::1] bias,
     const int32_t[::1] order, const double[::1] max_norm, const double[::1] max_bias,
+    const int8_t[:, ::1] sketch, const float[:, ::1] sketch_terms,
     weights, links, Py_ssize_t first_query,
     const int32_t[::1] allowed, const int32_t[::1] banned,
     const int64_t[::1] excluded_starts, const int32_t[::1] excluded,
@@ -329,6 +352,7 @@ def top(
         k=queries.shape[1],
         queries=&queries[0, 0], query_norms=&query_norms[0],
         factors=<const char*> &factors[0, 0], factor_stride=factors.strides[0],
+        sketch=NULL, sketch_terms=NULL,
         scale=address(scale), bias=address(bias),
         order=address(order), n_ordered=order.shape[0],
         max_norm=&max_norm[0], max_bias=&max_bias[0],
@@ -340,6 +364,8 @@ def top(
         candidate_starts=address(candidate_starts), candidates=address(candidates),
         best_starts=&best_starts[0], best_items=&best_items[0], best_scores=&best_scores[0],
     )
+    if sketch is not None:
+        job.sketch, job.sketch_terms = &sketch[0, 0], &sketch_terms[0, 0]
     cdef Py_ssize_t n_queries = queries.shape[0], block
     cdef Py_ssize_t size = min(<Py_ssize_t> BLOCK, (n_queries + n_threads - 1) // n_threads)
     cdef Py_ssize_t n_scratch = TILE * (BLOCK + 1) + (TILE + BLOCK) * job.k

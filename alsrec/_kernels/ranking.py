@@ -8,12 +8,16 @@ import numpy as np
 
 from alsrec._kernels._levels import load_kernel
 from alsrec._kernels.growing import resized
+from alsrec._kernels.sketch import Sketch
 from alsrec._kernels.threads import batches, serial_blas
 
 if TYPE_CHECKING:
     from alsrec._kernels import _top
 else:
     _top = load_kernel("_top")
+
+#: A sketch is made for factors of so many bytes, once so many lone queries have shown it will pay.
+_SKETCH_BYTES, _SKETCH_QUERIES = 2**23, 30
 
 
 class Catalogue(NamedTuple):
@@ -124,8 +128,8 @@ def _unit_scale(factors: np.ndarray) -> np.ndarray:
 class RankingIndex:
     """A catalogue's items in order of falling norm, with a bound on each tile's scores.
 
-    It holds no copy of the catalogue: after changing that in place, call `update`. With
-    `by_cosine`, it keeps the catalogue's scale at one over each item's norm.
+    It holds at most a `Sketch` of the catalogue. After changing that in place, call `update`.
+    With `by_cosine`, it keeps the catalogue's scale at one over each item's norm.
     """
 
     def __init__(self, catalogue: Catalogue, by_cosine: bool = False) -> None:
@@ -139,7 +143,8 @@ class RankingIndex:
         self._places = np.empty_like(self._order)
         self._places[self._order] = np.arange(len(steps))
         self._max_norm, self._max_bias = self._bounds(self._order)
-        self._n_updated = 0
+        self._n_updated = self._n_lone_queries = 0
+        self._sketch: Sketch | None = None
 
     def _bounds(self, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         starts = np.arange(0, len(order), _top.TILE)
@@ -173,7 +178,18 @@ class RankingIndex:
         np.maximum.at(self._max_norm, tiles, self._norms[items])
         if catalogue.bias is not None:
             np.maximum.at(self._max_bias, tiles, catalogue.bias[items])
+        if self._sketch is not None:
+            self._sketch.write(self._places[items], catalogue.factors, items)
         self._n_updated += len(items)
+
+    def _sketch_for(self, n_queries: int) -> Sketch | None:
+        factors, _, scale = self.catalogue
+        is_suited = factors.nbytes >= _SKETCH_BYTES and factors.dtype == np.float32
+        if self._sketch is None and is_suited and scale is None and n_queries < _top.MIN_GEMM:
+            self._n_lone_queries += 1
+            if self._n_lone_queries == _SKETCH_QUERIES:
+                self._sketch = Sketch(factors, self._order)
+        return self._sketch
 
     def unit_rows(self, items: np.ndarray) -> np.ndarray:
         """The factors of `items` at length 1: the queries whose scores are cosines."""
@@ -216,6 +232,7 @@ class RankingIndex:
             return Found(starts, np.full_like(items, -1), np.full_like(scores, -np.inf))
 
         norms = row_norms(queries)
+        sketch = self._sketch_for(len(queries)) if order is self._order else None
         weights, links = sparse or (None, None)
         # The order holds only allowed items, but the sparse part may name others.
         allowed = None if allowed is None or sparse is None else allowed.astype(np.int32)
@@ -234,6 +251,8 @@ class RankingIndex:
                     bias,
                     order,
                     *bounds,
+                    sketch.codes if sketch else None,
+                    sketch.terms if sketch else None,
                     weights,
                     links,
                     rows.start,

@@ -9,16 +9,16 @@ from alsrec._kernels.windows import Baskets
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-3), (np.float64, 1e-5)])
-@pytest.mark.parametrize("k", [1, 16, 37])
+@pytest.mark.parametrize("k", [1, 16, 37, 150])
 def test_products_are_those_of_the_dense_matrix_on_any_threads(dtype, tolerance, k):
-    rng, n_baskets, n_items = np.random.default_rng(0), 90, 12
+    rng, n_baskets, n_items = np.random.default_rng(0), 300, 12
     starts = np.append(0, rng.integers(4, size=n_baskets).cumsum())
     items = rng.integers(n_items, size=starts[-1], dtype=np.int32)
     depth = np.minimum(np.arange(n_baskets) % 30, 20).astype(np.uint8)
-    decay, norm = np.arange(1.0, 21) ** -0.7, rng.random(n_baskets, np.float32)
+    decay, norm = np.arange(1, 21, dtype=np.float32) ** -0.7, rng.random(n_baskets, np.float32)
     baskets, owners = (
         Baskets(starts, items, depth, decay, norm),
-        np.arange(90).repeat(np.diff(starts)),
+        np.arange(n_baskets).repeat(np.diff(starts)),
     )
     inputs, outputs = (aligned_copy(rng.normal(size=(n_items, k)).astype(dtype)) for _ in range(2))
     diagonal, pulls = rng.random(inputs.shape[1], dtype), rng.normal(size=len(items)).astype(dtype)

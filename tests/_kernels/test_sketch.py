@@ -1,0 +1,41 @@
+"""The one-byte sketch bounds every score, and changes no list."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from alsrec._kernels import ranking
+from alsrec._kernels.ranking import Catalogue, RankingIndex
+from alsrec._kernels.sketch import Sketch
+
+
+def rows(n, k, seed):
+    random = np.random.default_rng(seed)
+    sizes = np.exp(random.normal(0, 0.2, (n, 1))) * (random.random((n, 1)) > 0.02)
+    return (sizes * random.normal(size=(n, k))).astype(np.float32)
+
+
+@pytest.mark.parametrize("size", [1e-25, 1, 1e12])
+def test_a_row_is_within_its_stated_error(size):
+    factors, items = rows(3000, 37, 0) * np.float32(size), np.arange(3000)[::-1]
+    sketch = Sketch(factors, items)
+    gaps = factors[items] - sketch.terms[:, :1].astype(float) * sketch.codes
+    assert (np.linalg.norm(gaps, axis=1) <= sketch.terms[:, 1]).all()
+
+
+@pytest.mark.parametrize("k", [1, 20, 132])
+def test_lists_are_the_same_with_a_sketch_and_after_updates(k, monkeypatch):
+    monkeypatch.setattr(ranking, "_SKETCH_BYTES", 0)
+    monkeypatch.setattr(ranking, "_SKETCH_QUERIES", 1)
+    factors, bias, queries = rows(2300, k, 1), rows(2300, 1, 2).ravel(), rows(40, k, 3)
+    # Near-copies differ by less than the sketch can tell.
+    factors[1000:2000] = factors[:1000] + 1e-3 * rows(1000, k, 4)
+    bias[1000:2000] = bias[:1000]
+    index = RankingIndex(Catalogue(factors[:2000], bias[:2000]))
+    for _ in range(2):
+        expected = RankingIndex(index.catalogue).top(queries, 7).padded(7)
+        found = [index.top(query[None], 7).padded(7) for query in queries]
+        assert index._sketch is not None
+        assert_array_equal(np.concatenate(found, axis=1), expected)
+        factors[:50] = 3 * rows(50, k, 5)
+        index.update(Catalogue(factors, bias), np.r_[:50, 2000:2300])
