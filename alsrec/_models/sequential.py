@@ -56,9 +56,9 @@ class SequentialALS(BaseModel):
 
     Attributes
     ----------
-    item_factors_ : ndarray of shape (n_items, n_components_)
+    item_factors_ : ndarray of shape (n_items, n_components)
         What a user's vector is multiplied by.
-    history_factors_ : ndarray of shape (n_items, n_components_)
+    history_factors_ : ndarray of shape (n_items, n_components)
         What an item adds to the vector of a user who has just had it.
     n_components_, reg_, alpha_ : int or float
         The values used, with each "auto" resolved.
@@ -96,12 +96,12 @@ class SequentialALS(BaseModel):
 
     @property
     def item_factors_(self) -> np.ndarray:
-        """Array of shape (n_items, n_components_)."""
+        """Array of shape (n_items, n_components)."""
         return self.predictor_.outputs[:, : len(self.predictor_.squares)].copy()
 
     @property
     def history_factors_(self) -> np.ndarray:
-        """Array of shape (n_items, n_components_)."""
+        """Array of shape (n_items, n_components)."""
         return self.predictor_.inputs[START + 1 :, : len(self.predictor_.squares)].copy()
 
     def check_parameters(self) -> None:
