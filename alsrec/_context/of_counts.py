@@ -21,7 +21,7 @@ from alsrec._context.sparse_table import SparseTable, cells_of, keys_of
 from alsrec._core import Query, Ranker
 from alsrec._data.entries import Entries
 from alsrec._data.filters import Filters
-from alsrec._time.contest import Contest, hits_first
+from alsrec._time.contest import Contest, as_candidates, hits_first
 
 _LIST_LENGTH = 25
 _MOST_LIFTS = 200  # Of each value, in a rough search.
@@ -147,9 +147,7 @@ class _Stage:
         found = self._ranker(effects, weights).top_lists(
             query, _LIST_LENGTH, only_new, self._filters
         )
-        rows, _, places = found.listed(np.arange(len(query)))
-        cells = rows, found.items[places]
-        self._candidates += csr_array((np.ones(len(rows), bool), cells), self._held.shape)
+        self._candidates += as_candidates(found, self._held.n_columns)
 
     def _choose(self, start: np.ndarray) -> np.ndarray:
         """Admit each column that surely adds to those before it, and weigh them together."""

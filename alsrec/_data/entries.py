@@ -65,6 +65,10 @@ class Entries:
         """The row of each entry."""
         return np.repeat(np.arange(self.shape[0], dtype=np.int32), self.counts)
 
+    def cell_numbers(self) -> np.ndarray:
+        """Each entry's place in the flattened matrix."""
+        return self.row_numbers() * np.int64(self.n_columns) + self.indices
+
     def where(self, kept: np.ndarray) -> Self:
         """The entries at which a mask is true, in a matrix of the same shape."""
         return self._at(self.indptr - np.searchsorted(np.flatnonzero(~kept), self.indptr), kept)
@@ -77,7 +81,7 @@ class Entries:
         """Where each of these cells is among the entries, or -1."""
         distinct, rows = np.unique(rows, return_inverse=True)
         part = self.take(distinct)
-        keys = part.row_numbers() * np.int64(self.n_columns) + part.indices
+        keys = part.cell_numbers()
         places = np.searchsorted(keys, wanted := rows * np.int64(self.n_columns) + columns)
         found = np.append(keys, -1)[places] == wanted
         return np.where(found, places + (self.indptr[distinct] - part.indptr[:-1])[rows], -1)

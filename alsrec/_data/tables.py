@@ -278,6 +278,11 @@ def elapsed(times: np.ndarray, origin: Any) -> np.ndarray:
     return (times.astype("M8[us]") - origin.astype("M8[us]")) / np.timedelta64(1, "s")
 
 
+def in_seconds(duration: Any) -> float:
+    """The length of a `timedelta` or `timedelta64`, in the unit of `elapsed`."""
+    return float(np.timedelta64(duration, "us") / np.timedelta64(1, "s"))
+
+
 def refuse_stray_times(
     times: np.ndarray,
     name: str,

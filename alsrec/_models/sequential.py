@@ -128,7 +128,7 @@ class SequentialALS(BaseModel):
             f"A model of {n_items:,} items and n_components={k}",
             "Lower n_components.",
         )
-        sample = log.take(np.arange(0, log.shape[0], len(log.values) // _TRIAL_EVENTS + 1))
+        sample = logs.sample_of_rows(log, _TRIAL_EVENTS)
         sizes = np.diff(Sequences.of(sample, 0, data.dtype).baskets.starts)
         basket = float(sizes.sum() - sample.shape[0] + 1) / (len(sizes) - sample.shape[0] + 1)
         # A basket's events share one term for all the items passed over, so each needs less weight.

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from alsrec._data.tables import elapsed, read_times, refuse_stray_times
+from alsrec._data.tables import elapsed, in_seconds, read_times, refuse_stray_times
 
 #: Even in float32, no event is too old to count.
 _LEAST_WEIGHT = float(np.finfo(np.float32).tiny)
@@ -58,7 +58,7 @@ def recency_weights(times: Any, half_life: Any, *, now: Any = None) -> np.ndarra
     if (reference.dtype.kind == "M") != are_dates:
         raise TypeError(f"now must be of the same kind as times, {times.dtype}. Got {now!r}.")
 
-    span = np.timedelta64(half_life, "us") / np.timedelta64(1, "s") if are_dates else half_life
+    span = in_seconds(half_life) if are_dates else half_life
     if not span > 0:
         raise ValueError(f"half_life must be positive. Got {half_life!r}.")
     ages = -elapsed(times, reference) / span  # In half-lives.

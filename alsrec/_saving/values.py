@@ -8,13 +8,14 @@ import numpy as np
 from scipy import sparse
 
 from alsrec._data.sparse_input import check_structure
+from alsrec._data.tables import in_seconds
 from alsrec._saving.archive import as_bytes, from_bytes
 
 
 def encode(value: Any, path: str, arrays: dict[str, np.ndarray]) -> Any:
     """JSON for `value`. Its arrays go into `arrays`, under names that start with `path`."""
     if isinstance(value, timedelta | np.timedelta64):
-        return {"$seconds": float(np.timedelta64(value, "us") / np.timedelta64(1, "s"))}
+        return {"$seconds": in_seconds(value)}
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):

@@ -27,7 +27,7 @@ from alsrec._time.mix import Mix, Weights
 from alsrec._time.trends import FIRST_TREND, Trends
 from alsrec._time.weighing import Weighing
 
-_TEST_SHARE, _MOST_USERS, _FEWEST_USERS, _SAMPLE = 0.1, 4000, 20, 100_000
+_TEST_SHARE, _MOST_USERS, _FEWEST_USERS = 0.1, 4000, 20
 _MOST_EVENTS = 3_000_000  # With more, only some of the users take part.
 #: Half-lives to try in turn, as shares of how far back users' own histories go.
 _HALF_LIVES = (1 / 2, 1 / 8, 1 / 32)
@@ -35,14 +35,9 @@ _HALF_LIVES = (1 / 2, 1 / 8, 1 / 32)
 _NEEDED_GAINS = (0.05, 0.01)
 
 
-def sample_of_rows(log: Entries) -> Entries:
-    """Whole rows, so that the sample does not depend on the order of the events within them."""
-    return log.take(np.arange(0, log.shape[0], len(log.values) // _SAMPLE + 1))
-
-
 def trends_of(log: Entries, entries: Entries, span: float | None = None) -> Trends:
     now = float(log.values.max())
-    span = span or logs.typical_span(now - sample_of_rows(log).values) or 1.0
+    span = span or logs.typical_span(now - logs.sample_of_rows(log).values) or 1.0
     return Trends.of(logs.of_chosen(log, entries), span, now)
 
 
@@ -94,9 +89,9 @@ class Backtest:
     ) -> Self | None:
         """None where there is too little before or after the cut."""
         step = math.ceil(math.sqrt(len(log.values) / _MOST_EVENTS))
-        if are_positions := _start_together(sample_of_rows(log)):
+        if are_positions := _start_together(logs.sample_of_rows(log)):
             log = replace(log, values=log.values - logs.latest_by_row(log).repeat(log.counts))
-        moments, counts = np.unique(sample_of_rows(log).values, return_counts=True)
+        moments, counts = np.unique(logs.sample_of_rows(log).values, return_counts=True)
         if len(moments) < 2:
             return None
         later = 1 - counts.cumsum()[:-1] / counts.sum()
@@ -108,7 +103,7 @@ class Backtest:
 
     def choose_half_life(self, model: BaseModel, settings: Settings) -> float | None:
         """The half-life at which quick fits do best, or None if fading does not help."""
-        sample = sample_of_rows(self._log)
+        sample = logs.sample_of_rows(self._log)
         span = logs.typical_span(logs.latest_by_row(sample).repeat(sample.counts) - sample.values)
         settings, best, chosen = model.quick(settings), None, None
         are_ratings, name = self._feedback.is_predicted, self._feedback.default_measure

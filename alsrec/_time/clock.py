@@ -9,7 +9,7 @@ import narwhals as nw
 import numpy as np
 
 from alsrec._core import saved
-from alsrec._data.tables import Table, elapsed, read_times, refuse_stray_times
+from alsrec._data.tables import Table, elapsed, in_seconds, read_times, refuse_stray_times
 
 _EPOCH = np.datetime64("1970")
 _NUMBERS, _DATES, _ZONED = KINDS = "numbers", "dates without a time zone", "dates with a time zone"
@@ -95,7 +95,7 @@ class Clock:
         if not (is_number if are_numbers else is_duration):
             wanted = "a number in their unit" if are_numbers else "a datetime.timedelta"
             raise TypeError(f"The times are {self.kind}, so {name} must be {wanted}: {duration!r}.")
-        span = duration if are_numbers else np.timedelta64(duration, "us") / np.timedelta64(1, "s")
+        span = duration if are_numbers else in_seconds(duration)
         if not span > 0:
             raise ValueError(f"{name} must be positive. Got {duration!r}.")
         return float(np.clip(span / self.unit, SHORTEST, LONGEST))

@@ -2,8 +2,10 @@
 
 import numpy as np
 from scipy import optimize
+from scipy.sparse import csr_array
 
 from alsrec._data.entries import Entries
+from alsrec._kernels.ranking import Found
 from alsrec._kernels.timing import smooth_gains
 
 _DISCOUNTS = np.cumsum(1 / np.log2(np.arange(10) + 2))
@@ -12,6 +14,13 @@ _EVALUATIONS = 25
 # weights keeps signals that nearly cancel from fitting noise, and so fades with more lists.
 _SMOOTHING, _RIDGE = 3e-4, 0.05
 _SURE = 3  # Standard errors of gain. The lists that judge the weights have also chosen them.
+
+
+def as_candidates(found: Found, n_items: int) -> csr_array:
+    """True where a query's list has an item."""
+    n_queries = len(found.indptr) - 1
+    rows, _, places = found.listed(np.arange(n_queries))
+    return csr_array((np.ones(len(rows), bool), (rows, found.items[places])), (n_queries, n_items))
 
 
 def hits_first(candidates: Entries, held: Entries) -> Entries:

@@ -31,14 +31,15 @@ def make_log(
     ).transpose(1)
 
 
-def _keys(log: Entries) -> np.ndarray:
-    return log.row_numbers() * np.int64(log.n_columns) + log.indices
+def sample_of_rows(log: Entries, n_events: int = 100_000) -> Entries:
+    """Whole rows, so that the sample does not depend on the order of the events within them."""
+    return log.take(np.arange(0, log.shape[0], len(log.values) // n_events + 1))
 
 
 def with_events(
     log: Entries, rows: np.ndarray, columns: np.ndarray, moments: np.ndarray
 ) -> Entries:
-    cells = np.append(_keys(log), rows * np.int64(log.n_columns) + columns)
+    cells = np.append(log.cell_numbers(), rows * np.int64(log.n_columns) + columns)
     order = np.argsort(cells, kind="stable")  # This merges sorted runs in linear time.
     indptr = np.searchsorted(cells[order], np.arange(len(log.indptr)) * log.n_columns)
     indices = np.concatenate([log.indices, columns], dtype=np.int32)[order]
@@ -46,7 +47,7 @@ def with_events(
 
 
 def without_pairs(log: Entries, rows: np.ndarray, columns: np.ndarray) -> Entries:
-    return log.where(~np.isin(_keys(log), rows * np.int64(log.n_columns) + columns))
+    return log.where(~np.isin(log.cell_numbers(), rows * np.int64(log.n_columns) + columns))
 
 
 def starts_pair(log: Entries) -> np.ndarray:

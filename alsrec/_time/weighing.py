@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from alsrec._core import Query
 from alsrec._data.entries import Entries
 from alsrec._kernels.ranking import Lists
-from alsrec._time.contest import Contest, hits_first
+from alsrec._time.contest import Contest, as_candidates, hits_first
 from alsrec._time.mix import HABITS, SIGNALS, Mix, Weights
 
 #: The first candidates are the best by each of these sums of signals.
@@ -51,9 +51,7 @@ class Weighing:
             excluded=Lists(seen.indptr, seen.indices),
             n_threads=self._n_threads,
         )
-        rows, _, places = found.listed(np.arange(seen.shape[0]))
-        cells = rows, found.items[places]
-        self._candidates += csr_array((np.ones(len(rows), bool), cells), seen.shape)
+        self._candidates += as_candidates(found, seen.n_columns)
 
     def _fill(self, signals: np.ndarray, cells: Entries) -> np.ndarray:
         """Write a row for each of SIGNALS."""

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from alsrec._data.parameters import check_number
-from alsrec._data.tables import Table, read_times, refuse_stray_times
+from alsrec._data.tables import Table, in_seconds, read_times, refuse_stray_times
 from alsrec.model_selection._table_splits import Masks, TableSplitter, check_share
 
 
@@ -165,7 +165,7 @@ def _check_length(length: Any) -> None:
             "test_length must be a timedelta for dates, such as datetime.timedelta(days=7), or "
             f"else a number, but is {length!r}."
         )
-    size = np.timedelta64(length, "us") / np.timedelta64(1, "s") if _is_duration(length) else length
+    size = in_seconds(length) if _is_duration(length) else length
     if not 0 < size < np.inf:
         raise ValueError(f"test_length must be positive and finite, but is {length!r}.")
 
