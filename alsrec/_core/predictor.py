@@ -102,6 +102,10 @@ class Predictor:
     def check(self) -> None:
         """Raise a ValueError for a damaged file that the fields' shapes have not shown up."""
 
+    def for_lists(self) -> "Predictor":
+        """The predictor whose scores order the lists, where that is not the one that predicts."""
+        return self
+
     def profiles_of_new(self, query: Query, n_threads: int) -> Profiles:
         """As `profiles`, but they need be right only for items that the user has not seen."""
         return self.profiles(query, n_threads)

@@ -26,11 +26,11 @@ class Ranker(NamedTuple):
 
     def top_lists(self, query: Query, n: int, exclude_seen: bool, filters: Filters) -> Found:
         """As `top`, in memory that follows what the filters leave, however large `n` is."""
-        if not exclude_seen:
-            return self._search(self.predictor.index(), self.profiles(query), n, filters)
-        filters = filters.without(query.seen)
-        profiles = self.predictor.profiles_of_new(query, self.n_threads)
-        return self._search(self.predictor.index(), profiles, n, filters)
+        predictor = self.predictor.for_lists()
+        if exclude_seen:
+            filters = filters.without(query.seen)
+        solve = predictor.profiles_of_new if exclude_seen else predictor.profiles
+        return self._search(predictor.index(), solve(query, self.n_threads), n, filters)
 
     def similar_lists(
         self, side: int, rows: np.ndarray, n: int, filters: Filters, metric: str
