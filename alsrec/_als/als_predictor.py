@@ -7,7 +7,7 @@ import numpy as np
 
 from alsrec._als.alternation import exact_solver
 from alsrec._als.basis import principal_axes, rotate_after_bias
-from alsrec._als.objective import Objective
+from alsrec._als.objective import Objective, damped
 from alsrec._als.prior import ALSRows, Prior
 from alsrec._core import FactorPredictor, Query, require, saved
 from alsrec._data.entries import ITEMS, USERS, Entries
@@ -84,23 +84,24 @@ class ALSPredictor(FactorPredictor):
         no_targets.solve(probe, Solver(), (rows.factors, rows.bias, rows.variances), n_threads)
 
         influence = problem.fixed[terms.indices] @ rows.factors[0] + rows.bias[0]
-        weights = terms.shift + terms.scale * (1 if terms.confidence is None else terms.confidence)
         targets = (1 if terms.targets is None else terms.targets) - problem.offset
         if problem.fixed_bias is not None:
             targets = targets - problem.fixed_bias[terms.indices]
-        return weights * targets * influence
+        return terms.weights() * targets * influence
 
     def _set_up(
         self, side: int, entries: Entries, means: np.ndarray | None, n_threads: int
     ) -> _FoldIn:
         objective, prior, terms = self.objective, self.priors[side], self.weighing(entries)
         fixed, gram, counts = self.rows[1 - side], self.grams[1 - side], terms.counts
-        n_fixed, penalties = len(fixed), objective.row_penalties(side, terms, fixed, n_threads)
+        n_fixed, rows = len(fixed), objective.blank_rows(side, counts, len(gram), self.dtype)
         if 4 * len(terms.indices) < n_fixed:
             used, columns = np.unique(terms.indices, return_inverse=True)
             terms = replace(terms, indices=columns.astype(np.int32), n_columns=len(used))
             fixed = fixed.take(used)
         fixed = replace(fixed, factors=dense.aligned_copy(fixed.factors))
+        terms = damped(terms, rows, fixed)
+        penalties = objective.row_penalties(side, terms, fixed, n_threads)
 
         axes, squares = None, np.diag(gram)
         # A fit leaves the items' Gram matrix diagonal, until an update changes it.
@@ -111,7 +112,6 @@ class ALSPredictor(FactorPredictor):
                 dense.multiply_in_place(fixed.factors, axes, n_threads)
                 means = None if means is None else rotate_after_bias(means, axes)
 
-        rows = ALSRows.zeros(objective.gram_weights(side, counts), len(gram), self.dtype)
         if objective.noise:
             rows.variances = np.zeros((len(rows), 1 + len(gram)), self.dtype)
         rows.feature_means = means

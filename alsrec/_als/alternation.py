@@ -6,8 +6,7 @@ import numpy as np
 
 from alsrec._als.fixed_penalty import FixedPenalty
 from alsrec._als.learned_penalty import LearnedPenalty
-from alsrec._als.objective import Objective
-from alsrec._als.prior import ALSRows
+from alsrec._als.objective import Objective, damped
 from alsrec._als.ridge import FeatureRidge
 from alsrec._als.side import Side, Sides
 from alsrec._core import Settings
@@ -32,9 +31,10 @@ def make_sides(
     """Both sides at zero, and the objective for their sizes."""
     k, n_threads = settings.n_components, settings.n_threads
     objective = objective.for_counts(terms[USERS].counts, terms[ITEMS].counts)
+    rows = [objective.blank_rows(side, terms[side].counts, k, dtype) for side in SIDES]
     users, items = (
-        Side(part, ALSRows.zeros(objective.gram_weights(side, part.counts), k, dtype), k, n_threads)
-        for side, part in enumerate(terms)
+        Side(damped(terms[side], rows[side], rows[1 - side]), rows[side], k, n_threads)
+        for side in SIDES
     )
     for side, own, other in ((USERS, users, items), (ITEMS, items, users)):
         penalties = objective.row_penalties(side, own.terms, other.rows, n_threads)

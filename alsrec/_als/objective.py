@@ -1,7 +1,7 @@
 """The numbers that define an ALS objective, and the row problem that follows from them."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -28,6 +28,9 @@ class Objective:
     total_weights: tuple[float, float] = saved("total_weights", default=(0.0, 0.0))
     #: The noise variance where the penalty is learned, and otherwise 0.
     noise: float = saved("noise", default=0.0)
+    #: An entry also weighs `damping_scale` * (item count * sqrt(user count)) ** -`damping`.
+    damping: float = saved("damping", default=0.0)
+    damping_scale: float = saved("damping_scale", default=1.0)
 
     def for_counts(self, user_counts: np.ndarray, item_counts: np.ndarray) -> Self:
         """This objective for a matrix whose rows and columns have so many entries."""
@@ -41,8 +44,17 @@ class Objective:
             return np.minimum(counts / self.largest_count, 1) ** self.popularity_exponent
         return np.ones(len(counts))
 
-    def gram_weights(self, side: int, counts: np.ndarray) -> np.ndarray:
-        return self.cell_weights(side, counts) * (counts > 0)
+    def dampings(self, side: int, counts: np.ndarray) -> np.ndarray:
+        """Each row's factor in the weight of its entries."""
+        factors = np.maximum(counts, 1.0) ** (-self.damping if side == ITEMS else -self.damping / 2)
+        return factors if side == ITEMS else self.damping_scale * factors
+
+    def blank_rows(self, side: int, counts: np.ndarray, k: int, dtype: np.dtype) -> ALSRows:
+        """Rows with so many entries, yet to be solved."""
+        rows = ALSRows.zeros(self.cell_weights(side, counts) * (counts > 0), k, dtype)
+        if self.damping:
+            rows.damping = self.dampings(side, counts).astype(dtype)
+        return rows
 
     def row_penalties(self, side: int, terms: RowSet, fixed: ALSRows, n_threads: int) -> np.ndarray:
         """Each row's lambda."""
@@ -90,3 +102,8 @@ class Objective:
             fixed_variances=fixed.variances,
             noise=self.noise,
         )
+
+
+def damped(terms: Any, rows: ALSRows, fixed: ALSRows) -> Any:
+    """The `RowSet` of `rows` against `fixed`, with any damping that they have."""
+    return terms if rows.damping is None else terms.scaled(rows.damping, fixed.damping)

@@ -21,6 +21,8 @@ class ALSRows(Rows):
     variances: np.ndarray | None = saved("variances", "n 1+k", default=None)
     #: What the row's side features predict, if the side has any.
     feature_means: np.ndarray | None = saved("feature_means", "n 1+k", default=None)
+    #: With damping, what the confidence of the row's entries is multiplied by.
+    damping: np.ndarray | None = saved("damping", "n", default=None)
 
     @classmethod
     def zeros(cls, gram_weight: np.ndarray, k: int, dtype: np.dtype) -> Self:

@@ -11,7 +11,7 @@ from alsrec._data.entries import USERS, Entries
 from alsrec._data.features import FeaturePair, Features
 from alsrec._data.feedback import Feedback
 from alsrec._kernels.rows import RowSet, Terms
-from alsrec._kernels.sparse import sum_rows
+from alsrec._kernels.sparse import multiply
 
 T = TypeVar("T")
 
@@ -62,7 +62,7 @@ class Dataset:
 
     def sum_by_user(self, item_values: np.ndarray) -> np.ndarray:
         """The sum of a value for each item, over each user's entries."""
-        return np.concatenate([sum_by_row(block, item_values) for block in blocks(self.entries)])
+        return sum_by_row(self.entries, item_values)
 
     def take(self, users: np.ndarray) -> Entries:
         """The entries of some users, who are in ascending order."""
@@ -91,7 +91,8 @@ class Dataset:
 
 
 def sum_by_row(entries: Entries, column_values: np.ndarray) -> np.ndarray:
-    return sum_rows(entries.indptr, column_values[entries.indices], 1).astype(column_values.dtype)
+    sums = multiply(entries.indptr, entries.indices, None, column_values, 1)
+    return sums.astype(column_values.dtype)
 
 
 def blocks(entries: Entries) -> list[Entries]:

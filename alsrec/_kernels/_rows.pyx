@@ -22,6 +22,8 @@ cdef struct Problem:
     const void* confidence
     const void* targets
     double shift, scale, offset
+    const void* row_scales
+    const void* column_scales
     const void* fixed
     const void* fixed_bias
     const void* fixed_weight
@@ -60,7 +62,14 @@ cdef floating weigh_entries(
     cdef floating* background = <floating*> row.background
     cdef floating weight = (<floating*> problem.weight)[i] if problem.weight else 0, total = 0
     cdef Py_ssize_t j, n = row.n, start = problem.indptr[i]
-    fill(c, <floating*> problem.confidence, start, n, problem.scale, problem.shift)
+    cdef floating scale = problem.scale, shift = problem.shift
+    if problem.row_scales:
+        scale *= (<floating*> problem.row_scales)[i]
+        fill(c, <floating*> problem.confidence, start, n, scale, 0)
+        for j in range(n):
+            c[j] = shift + c[j] * (<floating*> problem.column_scales)[row.columns[j]]
+    else:
+        fill(c, <floating*> problem.confidence, start, n, scale, shift)
     fill(p, <floating*> problem.targets, start, n, 1, -problem.offset)
     fill(background, <floating*> NULL, 0, n, weight, 0)
     if problem.fixed_bias:
@@ -268,6 +277,8 @@ def solve_rows(
     problem.confidence = address(terms.confidence, problem.n_entries, item)
     problem.targets = address(terms.targets, problem.n_entries, item)
     problem.shift, problem.scale, problem.offset = terms.shift, terms.scale, source.offset
+    problem.row_scales = address(terms.row_scales, n, item)
+    problem.column_scales = address(terms.column_scales, m, item)
     problem.fixed = address(source.fixed, m * problem.width, item)
     problem.fixed_bias = address(source.fixed_bias, m, item)
     problem.fixed_weight = address(source.fixed_weight, m, item)

@@ -12,3 +12,11 @@ def sum_rows(
 
 # Indexed by C type, since both arrays of values may be None.
 scatter: Mapping[str, Callable[..., None]]
+def multiply(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    vector: np.ndarray,
+    values: np.ndarray | None,
+    totals: np.ndarray,
+    n_threads: int,
+) -> None: ...

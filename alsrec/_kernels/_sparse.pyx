@@ -64,3 +64,18 @@ def sum_rows(
         for j in range(indptr[i], indptr[i + 1]):
             total = total + values[j]
         totals[i] += total
+
+
+def multiply(
+    const int64_t[::1] indptr, const int32_t[::1] indices, const floating[::1] vector,
+    const floating[::1] values, double[::1] totals, int n_threads,
+):
+    """Add each row's product with `vector` to its total. `values` is None for ones."""
+    cdef Py_ssize_t i, j
+    cdef double total
+    cdef bint has_values = values is not None
+    for i in prange(totals.shape[0], nogil=True, schedule="guided", num_threads=n_threads):
+        total = 0
+        for j in range(indptr[i], indptr[i + 1]):
+            total = total + <double> vector[indices[j]] * (values[j] if has_values else 1)
+        totals[i] += total

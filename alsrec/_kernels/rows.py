@@ -25,6 +25,7 @@ class RowSet(Protocol):
 
     @property
     def counts(self) -> np.ndarray: ...
+    def scaled(self, rows: np.ndarray, columns: np.ndarray) -> "RowSet": ...
     def totals(self, n_threads: int) -> np.ndarray: ...
     def cover(self, column_weight: np.ndarray, n_threads: int) -> np.ndarray: ...
     def solve(
@@ -41,7 +42,8 @@ class Terms:
     """The weighted squares of an objective, as compressed sparse rows.
 
     An entry's weight is ``shift + scale * confidence``, so that the caller's own array can serve
-    without a copy. `confidence` and `targets` are None where they would hold only ones.
+    without a copy. `confidence` and `targets` are None where they would hold only ones. If there
+    are `row_scales` and `column_scales`, an entry's confidence is multiplied by both.
     """
 
     indptr: np.ndarray
@@ -51,6 +53,8 @@ class Terms:
     targets: np.ndarray | None
     shift: float = 0.0
     scale: float = 1.0
+    row_scales: np.ndarray | None = None
+    column_scales: np.ndarray | None = None
 
     @property
     def counts(self) -> np.ndarray:
@@ -60,18 +64,33 @@ class Terms:
         indptr, indices, confidence, targets = sparse.transpose(
             self.indptr, self.indices, self.n_columns, self.confidence, self.targets, n_threads
         )
-        n_rows = len(self.indptr) - 1
-        return type(self)(indptr, indices, n_rows, confidence, targets, self.shift, self.scale)
+        cells, scales = (indptr, indices, len(self.counts)), (self.column_scales, self.row_scales)
+        return type(self)(*cells, confidence, targets, self.shift, self.scale, *scales)
+
+    def scaled(self, rows: np.ndarray, columns: np.ndarray) -> Self:
+        return replace(self, row_scales=rows, column_scales=columns)
+
+    def weights(self) -> np.ndarray:
+        """Each entry's weight."""
+        confidence = np.ones(len(self.indices)) if self.confidence is None else self.confidence
+        if self.row_scales is not None and self.column_scales is not None:
+            scales = self.row_scales.repeat(self.counts) * self.column_scales[self.indices]
+            confidence = confidence * scales
+        return self.shift + self.scale * confidence
 
     def cover(self, column_weight: np.ndarray, n_threads: int) -> np.ndarray:
         """The sum of `column_weight` over each row's entries."""
-        return sparse.sum_rows(self.indptr, column_weight[self.indices], n_threads)
+        return sparse.multiply(self.indptr, self.indices, None, column_weight, n_threads)
 
     def totals(self, n_threads: int) -> np.ndarray:
         """The sum of each row's weights."""
-        if self.confidence is None:
-            return (self.shift + self.scale) * self.counts
-        sums = sparse.sum_rows(self.indptr, self.confidence, n_threads)
+        if self.row_scales is not None and self.column_scales is not None:
+            matrix = self.indptr, self.indices, self.confidence
+            sums = self.row_scales * sparse.multiply(*matrix, self.column_scales, n_threads)
+        elif self.confidence is not None:
+            sums = sparse.sum_rows(self.indptr, self.confidence, n_threads)
+        else:
+            sums = self.counts
         return self.shift * self.counts + self.scale * sums
 
     def solve(

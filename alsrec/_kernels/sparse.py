@@ -31,6 +31,19 @@ def sum_rows(indptr: np.ndarray, values: np.ndarray, n_threads: int) -> np.ndarr
     return totals
 
 
+def multiply(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    values: np.ndarray | None,
+    vector: np.ndarray,
+    n_threads: int,
+) -> np.ndarray:
+    """The matrix times `vector`, in float64. `values` is None for ones."""
+    totals = np.zeros(len(indptr) - 1)
+    _sparse.multiply(indptr, indices, vector, values, totals, _threads_for(indptr, n_threads))
+    return totals
+
+
 def transpose(
     indptr: np.ndarray,
     indices: np.ndarray,

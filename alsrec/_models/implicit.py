@@ -56,6 +56,8 @@ class ImplicitALS(BaseALS):
     popularity_exponent : float, default=0.0
         Multiply that weight by (the item's count / the largest count) to this power (He et al.
         2016), so that passing over a popular item says more than passing over an obscure one.
+    damping : float, default=0.0
+        Weigh an interaction by ``(item count * sqrt(user count)) ** -damping``, at a mean of 1.
     allow_negative : bool, default=False
         Whether a negative value is a dislike, with ``p = 0`` and its confidence from ``|r|``.
     user_shrinkage : float or "auto", default="auto"
@@ -91,6 +93,7 @@ class ImplicitALS(BaseALS):
     epsilon: float | str = "auto"
     unobserved_weight: float = 1.0
     popularity_exponent: float = 0.0
+    damping: float | str = 0.0
     allow_negative: bool = False
     user_shrinkage: float | str = "auto"
     max_iter: int = 30
@@ -118,6 +121,10 @@ class ImplicitALS(BaseALS):
         if reg_scaling == "auto":
             reg_scaling = "weight" if reg == "auto" else "none"
         settings = super().resolve(data).replace(epsilon=float(epsilon), reg_scaling=reg_scaling)
+        objective = Objective(0, damping=float(self.damping))
+        users, items = (objective.dampings(side, data.counts(side)) for side in (0, 1))
+        scale = data.counts(1).sum() / (users * data.sum_by_user(items)).sum()
+        settings = settings.replace(damping_scale=float(scale))
         if "auto" in (alpha, reg):
             summary = MatrixSummary.of(data, self._weighing(settings.replace(alpha=1)))
             objective = self._objective(settings.replace(reg=0))
@@ -142,6 +149,8 @@ class ImplicitALS(BaseALS):
             settings.reg_scaling,
             unobserved_weight=float(settings.unobserved_weight),
             popularity_exponent=float(settings.popularity_exponent),
+            damping=float(settings.damping),
+            damping_scale=settings.damping_scale,
         )
 
     def _penalty(self, sides: Sides, objective: Objective, settings: Settings) -> Penalty:
