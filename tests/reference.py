@@ -40,6 +40,10 @@ class DenseObjective:
                 size = np.log1p(size / (automatic if model.epsilon == "auto" else model.epsilon))
             popularity = observed.sum(axis=0) / observed.sum(axis=0).max()
             empty = model.unobserved_weight * popularity**model.popularity_exponent
+            if getattr(model, "damping", "auto") != "auto":
+                counts = observed.sum(axis=0) * np.sqrt(observed.sum(axis=1, keepdims=True))
+                damped = np.maximum(counts, 1) ** -model.damping
+                entry_weight = entry_weight * damped / damped[observed].mean()
             self.weights = np.where(observed, 1 + entry_weight * model.alpha * size, empty)
             self.targets = 1.0 * (X > 0)
         scaled = {"count": observed, "weight": self.weights}.get(model.reg_scaling)

@@ -1,5 +1,6 @@
 """A fitted ALS model. It solves rows at a cost that follows their entries and not its size."""
 
+import copy
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -62,7 +63,7 @@ class ALSPredictor(FactorPredictor):
         if axes is not None:
             dense.multiply_in_place(rows.factors, axes.T, n_threads)
         rows.feature_means = means
-        return prior.finished(rows, terms.counts)
+        return self.objective.feasible(prior.finished(rows, terms.counts))
 
     def split_score(self, history: Entries, item: int, n_threads: int) -> np.ndarray:
         """The score is linear in the right-hand side of the row's system A x = b.
@@ -70,6 +71,10 @@ class ALSPredictor(FactorPredictor):
         So entry j adds c_j p_j y_j.z, where A z = the item's factors. The rest of the score comes
         from the prior and the item's bias.
         """
+        if self.objective.nonnegative:
+            free, items = self._free_part(history, item, n_threads)
+            history = replace(history, indices=items[1:], n_columns=free.n_items)
+            return ALSPredictor.split_score(free, history, items[0], n_threads)
         terms, problem, rows, axes = self._set_up(USERS, history, None, n_threads)
         dtype, factors = self.dtype, self.rows[ITEMS].factors[item]
         factors = factors if axes is None else factors @ axes
@@ -89,6 +94,23 @@ class ALSPredictor(FactorPredictor):
             targets = targets - problem.fixed_bias[terms.indices]
         return terms.weights() * targets * influence
 
+    def _free_part(self, history: Entries, item: int, n_threads: int) -> tuple[Self, np.ndarray]:
+        """A model with no constraint and the same solution: it lacks this user's zero factors.
+
+        It has only `item` and those of the history, whose positions in it are returned too.
+        """
+        is_free = ALSPredictor.fold_in(self, USERS, Query(history), n_threads).factors[0] > 0
+        used, positions = np.unique(np.append(item, history.indices), return_inverse=True)
+        items, free = self.rows[ITEMS].take(used), copy.copy(self)
+        free.rows = self.rows[USERS], replace(items, factors=items.factors * is_free)
+        free.grams = self.grams[USERS], self.grams[ITEMS] * np.outer(is_free, is_free)
+        free.objective = replace(self.objective, nonnegative=False)
+        return free, positions.astype(np.int32)
+
+    def _aim_at_popularity(self, counts: np.ndarray) -> None:
+        if not self.objective.nonnegative:  # That would take the typical user below zero.
+            super()._aim_at_popularity(counts)
+
     def _set_up(
         self, side: int, entries: Entries, means: np.ndarray | None, n_threads: int
     ) -> _FoldIn:
@@ -106,7 +128,9 @@ class ALSPredictor(FactorPredictor):
         axes, squares = None, np.diag(gram)
         # A fit leaves the items' Gram matrix diagonal, until an update changes it.
         is_diagonal = np.count_nonzero(gram) == np.count_nonzero(squares)
-        if objective.unobserved_weight and len(terms.indices) and not is_diagonal:
+        if objective.nonnegative:
+            squares = gram
+        elif objective.unobserved_weight and len(terms.indices) and not is_diagonal:
             with serial_blas:
                 squares, axes = principal_axes(gram)
                 dense.multiply_in_place(fixed.factors, axes, n_threads)

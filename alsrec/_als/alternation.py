@@ -99,9 +99,11 @@ class Alternation:
 
     def finish(self) -> np.ndarray | None:
         """Solve the users exactly, as fold-in would. Return the items' Gram matrix, if known."""
-        squares = self.penalty.solve(USERS, exact_solver(self.iterative, self.sides[USERS].dtype))
+        gram = self.penalty.solve(USERS, exact_solver(self.iterative, self.sides[USERS].dtype))
         self.losses[-1] = self.penalty.loss()
-        return np.diag(squares) if self.penalty.objective.unobserved_weight else None
+        if not self.penalty.objective.unobserved_weight:
+            return None
+        return np.diag(gram) if gram.ndim == 1 else gram
 
     def _solver(self, relaxation: float) -> Solver:
         return Solver(_CG_STEPS, 1e-6, relaxation, exact=False) if self.iterative else Solver()

@@ -6,6 +6,9 @@ from typing import TypeVar
 Model = TypeVar("Model", bound=type)
 
 _COMMON = """\
+nonnegative : bool, default=False
+    Whether to keep every factor at zero or above, so that factors read as parts of a taste. The
+    biases stay free.
 solver : {"auto", "cg", "cholesky"}, default="auto"
     "cholesky" solves every row exactly. "cg" takes a few conjugate-gradient steps a row, which is
     several times faster. "auto" is "cg" unless `n_components` is at most 4 or `reg` is 0. Either

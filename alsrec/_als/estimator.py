@@ -1,7 +1,7 @@
 """What ExplicitALS and ImplicitALS share: the start, the sweeps and stopping."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -29,6 +29,7 @@ class BaseALS(FactorModel):
     takes_features = True
 
     reg: float | str = "auto"
+    nonnegative: bool = False
     solver: str = "auto"
     max_iter: int
     tol: float
@@ -58,6 +59,7 @@ class BaseALS(FactorModel):
     def check_parameters(self) -> None:
         super().check_parameters()
         check_number("reg", self.reg, 0, auto=True)
+        check_option("nonnegative", self.nonnegative, False, True)
         check_option("solver", self.solver, "auto", "cg", "cholesky")
         check_number("max_iter", self.max_iter, 1, whole=True)
         check_number("tol", self.tol, 0)
@@ -122,6 +124,14 @@ class BaseALS(FactorModel):
         predictor.attributes = attributes | self._attributes(settings, predictor)
         return predictor
 
+    @serial_blas
+    def sketch(self, data: Dataset, settings: Settings, start: Any = None) -> ALSPredictor:
+        """Just `max_iter` sweeps, to compare settings. `start` may have fewer factors."""
+        alternation = self._start(data, settings, start)
+        for _ in range(settings.max_iter):
+            alternation.sweep()
+        return self._snapshot(alternation, settings)
+
     def _no_worse_than_cold(
         self, warm: Alternation, data: Dataset, settings: Settings
     ) -> Alternation:
@@ -135,7 +145,8 @@ class BaseALS(FactorModel):
 
     def _start(self, data: Dataset, settings: Settings, start: Any) -> Alternation:
         terms = data.weigh(self._weighing(settings), settings.n_threads)
-        sides, objective = make_sides(terms, self._objective(settings), data.dtype, settings)
+        objective = replace(self._objective(settings), nonnegative=bool(settings.nonnegative))
+        sides, objective = make_sides(terms, objective, data.dtype, settings)
         penalty = self._penalty(sides, objective, settings)
         random = np.random.default_rng(settings.seed)
         alternation = Alternation(penalty, settings.solver == "cg")
@@ -160,6 +171,8 @@ class BaseALS(FactorModel):
                     f"init has shape {factors.shape}, but needs (n_items, n_components) = {shape}."
                 )
             sides[ITEMS].start_at(Rows(factors, np.zeros(len(factors))), with_bias=False)
+        for side in sides if objective.nonnegative else ():
+            np.abs(side.rows.factors, out=side.rows.factors)
         return alternation
 
     def _sweeps(self, alternation: Alternation, settings: Settings) -> Iterator[float]:
@@ -183,7 +196,7 @@ class BaseALS(FactorModel):
         user, item = users.result(objective), items.result(objective)
         typical: Any = (users.usual_row(), items.usual_row()) if objective.noise else None
         return self.predictor_class(
-            rows=(user[0], item[0]),
+            rows=(objective.feasible(user[0]), objective.feasible(item[0])),
             grams=grams,
             typical=typical,
             priors=(user[1], item[1]),

@@ -15,7 +15,7 @@ class FixedPenalty:
     """The `Penalty` for a numeric `reg`. `size` is that of a factor at the random start.
 
     Between half-steps the sides are rotated and balanced, except that exact solves of ratings stay
-    just as in the textbook.
+    just as in the textbook, and non-negative factors stay as they are.
     """
 
     relaxation = 1.4  # How far CG overshoots, from the second sweep on.
@@ -40,15 +40,17 @@ class FixedPenalty:
                 self.solve(side, solver)
 
     def solve(self, side: int, solver: Solver) -> np.ndarray:
-        """Improve one side's rows. Return the diagonal of the other's Gram matrix, if known."""
+        """Improve one side's rows. Return the other's Gram matrix, or its diagonal, if known."""
         own, fixed = self.sides[side], self.sides[1 - side]
-        squares = np.zeros(own.k)
-        if solver.steps or self.objective.unobserved_weight:
-            squares, forward, backward = self._new_basis(1 - side)
+        gram = np.zeros(own.k)
+        if self.objective.nonnegative:
+            gram = fixed.gram() if self.objective.unobserved_weight else gram
+        elif solver.steps or self.objective.unobserved_weight:
+            gram, forward, backward = self._new_basis(1 - side)
             fixed.rotate(forward)
             own.rotate(backward, with_factors=solver.steps > 0)  # Only CG starts from them.
-        self._misfit, self._penalty_totals[side] = own.solve(fixed, self.objective, solver, squares)
-        return squares
+        self._misfit, self._penalty_totals[side] = own.solve(fixed, self.objective, solver, gram)
+        return gram
 
     def fit_prior(self, side: int) -> None:
         own = self.sides[side]

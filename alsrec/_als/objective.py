@@ -31,6 +31,7 @@ class Objective:
     #: An entry also weighs `damping_scale` * (item count * sqrt(user count)) ** -`damping`.
     damping: float = saved("damping", default=0.0)
     damping_scale: float = saved("damping_scale", default=1.0)
+    nonnegative: bool = saved("nonnegative", default=False)
 
     def for_counts(self, user_counts: np.ndarray, item_counts: np.ndarray) -> Self:
         """This objective for a matrix whose rows and columns have so many entries."""
@@ -56,6 +57,12 @@ class Objective:
             rows.damping = self.dampings(side, counts).astype(dtype)
         return rows
 
+    def feasible(self, rows: ALSRows) -> ALSRows:
+        """Mend in place the rows with no entries, which features may have put below zero."""
+        if self.nonnegative:
+            np.maximum(rows.factors, 0, out=rows.factors)
+        return rows
+
     def row_penalties(self, side: int, terms: RowSet, fixed: ALSRows, n_threads: int) -> np.ndarray:
         """Each row's lambda."""
         counts = terms.counts
@@ -75,14 +82,16 @@ class Objective:
         penalties: np.ndarray,
         counts: np.ndarray,
         fixed: ALSRows,
-        squares: np.ndarray,
+        gram: np.ndarray,
         n_fixed: float,
     ) -> RowProblem:
-        """The problem of `rows`, given the diagonal `squares` of a Gram matrix of `n_fixed` rows.
+        """The problem of `rows`, given the `gram` matrix of `n_fixed` rows, or just its diagonal.
 
-        Where empty cells have a weight, that must be the whole of the fixed side's Gram matrix.
+        Where empty cells have a weight, that must be the whole of the fixed side's Gram matrix. It
+        must also be diagonal, unless the factors are `nonnegative`.
         """
         dtype, empty, activity = fixed.factors.dtype, self.unobserved_weight, prior.activity(counts)
+        squares, is_whole = gram if gram.ndim == 1 else gram.diagonal(), empty and self.nonnegative
         # Below this, an eigenvalue is rounding error, and dividing by it would amplify that.
         squares = np.maximum(squares, squares.max() * np.finfo(dtype).eps)
         return RowProblem(
@@ -98,9 +107,11 @@ class Objective:
             fixed_bias=fixed.bias if self.fit_bias else None,
             weight=dtype.type(empty) * rows.gram_weight if empty else None,
             fixed_weight=fixed.gram_weight if self.popularity_exponent else None,
-            eigenvalues=squares.astype(dtype) if empty else None,
+            eigenvalues=squares.astype(dtype) if empty and not is_whole else None,
             fixed_variances=fixed.variances,
             noise=self.noise,
+            nonnegative=self.nonnegative,
+            gram=gram.astype(dtype, order="C") if is_whole else None,
         )
 
 

@@ -26,7 +26,7 @@ cdef inline Py_ssize_t padded(Py_ssize_t n) noexcept nogil:
 cdef inline Py_ssize_t matrices_size(Py_ssize_t k) noexcept nogil:
     """The bytes that `solve_directly` needs in a row's `matrices`."""
     cdef Py_ssize_t m = padded(k + 1)
-    return m * (3 * m + BLOCK + 4) * sizeof(double)
+    return m * (3 * m + BLOCK + 6) * sizeof(double)
 
 
 cdef inline real headroom(real _type) noexcept nogil:
@@ -93,13 +93,12 @@ cdef inline void gather(
             b[k] += target
 
 
-cdef inline bint solve_primal(
-    const Row* row, const floating* fixed, real* b, real* d, real* work, real jitter
+cdef inline void form_system(
+    const Row* row, const floating* fixed, real* b, const real* d, real* a
 ) noexcept nogil:
-    """Solve A x = b as it stands, with A's diagonal raised by the share `jitter`."""
+    """Fill in the upper triangle of A, and add the entries' part to b."""
     cdef int f, m = row.k - row.first
     cdef Py_ssize_t start = 0, stop, ld = padded(m)
-    cdef real* a = work + ld
     cdef real* block = a + ld * ld
     memset(a, 0, (ld + min(row.n, <Py_ssize_t> BLOCK)) * ld * sizeof(real))
     while start < row.n:
@@ -109,7 +108,18 @@ cdef inline bint solve_primal(
         start = stop
     for f in range(m):
         a[f * ld + f] += d[f]
-        if jitter:
+
+
+cdef inline bint solve_primal(
+    const Row* row, const floating* fixed, real* b, real* d, real* work, real jitter
+) noexcept nogil:
+    """Solve A x = b as it stands, with A's diagonal raised by the share `jitter`."""
+    cdef int f, m = row.k - row.first
+    cdef Py_ssize_t ld = padded(m)
+    cdef real* a = work + ld
+    form_system(row, fixed, b, d, a)
+    if jitter:
+        for f in range(m):
             a[f * ld + f] += jitter * a[f * ld + f] + 1e-30
     return solve_system(m, a, ld, b, work)
 
@@ -161,24 +171,35 @@ cdef inline bint solve_dual(
     return True
 
 
+cdef inline void load_prior(const Row* row, floating _type, real* b, real* d) noexcept nogil:
+    """Copy the row's h and d, with the bias last."""
+    cdef int f, k = row.k
+    for f in range(k):
+        b[f], d[f] = <real> (<floating*> row.h)[f], <real> (<floating*> row.d)[f]
+    b[k], d[k] = <real> (<floating*> row.h)[BIAS], <real> (<floating*> row.d)[BIAS]
+
+
+cdef inline void store_solution(const Row* row, const real* solution, floating* x) noexcept nogil:
+    cdef int f
+    for f in range(row.k):
+        x[f] = <floating> solution[f]
+    x[BIAS] = <floating> solution[row.k] if row.first else 0
+
+
 cdef inline bint attempt(const Row* row, floating* x, bint dual, real jitter) noexcept nogil:
     """Solve for x in the type of `jitter`. If that is too imprecise, return False instead."""
-    cdef int f, k = row.k
+    cdef int k = row.k
     cdef real* b = <real*> row.matrices
     cdef real* d = b + padded(k + 1)
     cdef real* work = d + padded(k + 1)
     cdef const floating* fixed = <const floating*> row.fixed
-    for f in range(k):
-        b[f], d[f] = <real> (<floating*> row.h)[f], <real> (<floating*> row.d)[f]
-    b[k], d[k] = <real> (<floating*> row.h)[BIAS], <real> (<floating*> row.d)[BIAS]
+    load_prior(row, x[0], b, d)
     if not (
         solve_dual(row, fixed, b, d, work) if dual
         else solve_primal(row, fixed, b, d, work, jitter)
     ):
         return False
-    for f in range(k):
-        x[f] = <floating> b[f]
-    x[BIAS] = <floating> b[k] if row.first else 0
+    store_solution(row, b, x)
     return True
 
 

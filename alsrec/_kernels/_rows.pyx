@@ -9,7 +9,9 @@ from libc.string cimport memcpy, memset
 
 from ._cg cimport conjugate_gradients, multiply
 from ._cholesky cimport matrices_size, padded, solve_directly
+from ._nonnegative cimport solve_nonnegative
 from ._row cimport AHEAD, BIAS, LINE, Row, lanes, prefetch_row, vector_size
+from ._vectors cimport dot
 
 cdef enum:
     STIFF = 100_000
@@ -29,6 +31,7 @@ cdef struct Problem:
     const void* fixed_weight
     const void* fixed_variances
     const void* weight
+    const void* gram
     const void* reg
     const void* vectors  # precision, mean, slope, eigenvalues and spread, laid out as in a Row
     const void* activity
@@ -40,7 +43,7 @@ cdef struct Problem:
     double* losses
     int k, width, steps
     double tolerance, relaxation
-    bint exact
+    bint exact, nonnegative
 
 
 cdef inline void fill(
@@ -164,6 +167,24 @@ cdef inline floating set_prior(
     return constant
 
 
+cdef double solve_constrained(
+    const Problem* problem, Py_ssize_t i, const Row* row, floating* x, floating total
+) noexcept nogil:
+    """Solve for factors that are not negative, and return the loss there."""
+    cdef const floating* gram = <const floating*> problem.gram
+    cdef floating weight = (<floating*> problem.weight)[i] if gram else 0
+    cdef Py_ssize_t f, k = row.k
+    if problem.exact or is_stiff(row, total):
+        solve_nonnegative(row, x, gram, weight, 0, <double> 1)
+    else:
+        solve_nonnegative(row, x, gram, weight, problem.steps, <floating> problem.relaxation)
+    cdef double loss = loss_at(row, x, <floating*> row.work)
+    for f in range(k if gram else 0):
+        if x[f]:
+            loss += weight * x[f] * dot(gram + f * k, x, k)
+    return loss
+
+
 cdef void solve_row(const Problem* problem, Py_ssize_t i, Row* row, floating* x) noexcept nogil:
     cdef floating* mean = <floating*> row.mean
     cdef floating* d = <floating*> row.d
@@ -192,7 +213,9 @@ cdef void solve_row(const Problem* problem, Py_ssize_t i, Row* row, floating* x)
         if row.first:
             (<floating*> problem.variances)[i * (k + 1)] = noise / diagonal[BIAS]
 
-    if row.n == 0:
+    if problem.nonnegative:
+        loss, solved = solve_constrained(problem, i, row, x, total), True
+    elif row.n == 0:
         memcpy(x - lane, mean - lane, vector_size(row, noise) * sizeof(floating))
         loss, solved = -constant, True
     elif worth_iterating(problem, row) and not is_stiff(row, total):
@@ -284,6 +307,8 @@ def solve_rows(
     problem.fixed_weight = address(source.fixed_weight, m, item)
     problem.fixed_variances = address(source.fixed_variances, m * (problem.k + 1), item)
     problem.weight = address(source.weight, n, item)
+    problem.gram = address(source.gram, problem.k * problem.k, item)
+    problem.nonnegative = source.nonnegative
     problem.reg = address(source.reg, n, item)
     problem.activity = address(source.activity, n, item)
     problem.means = address(source.means, n * (problem.k + 1), item)

@@ -134,6 +134,9 @@ class RowProblem:
     #: `noise` over the diagonal of their systems.
     fixed_variances: np.ndarray | None = None
     noise: float = 0.0
+    #: Whether no factor may be below zero. The whole (k, k) `gram` then replaces `eigenvalues`.
+    nonnegative: bool = False
+    gram: np.ndarray | None = None
 
     def for_rows(self, rows: slice) -> Self:
         """The same problem for a range of the rows."""
@@ -144,7 +147,7 @@ class RowProblem:
 class Solver(NamedTuple):
     """How to solve each row. The default is a Cholesky factorisation."""
 
-    #: The most CG steps, from the row's present value.
+    #: The most CG steps, or passes of coordinate descent, from the row's present value.
     steps: int = 0
     #: The relative residual at which CG stops.
     tolerance: float = 0.0
@@ -166,7 +169,7 @@ def solve_rows(
     """Update `factors`, `bias` and `variances` in place. Return each row's (misfit, penalty)."""
     losses, vectors = np.empty((len(factors), 2)), _vectors(problem, bias is not None)
     with serial_blas:
-        for ranges in _batches(terms.indptr, factors.shape[1], solver, n_threads):
+        for ranges in _batches(terms.indptr, problem, solver, n_threads):
             _rows.solve_rows(
                 terms, problem, vectors, solver, factors, bias, variances, losses, ranges, n_threads
             )
@@ -190,11 +193,13 @@ def _vectors(problem: RowProblem, with_bias: bool) -> np.ndarray:
     return vectors
 
 
-def _batches(indptr: np.ndarray, k: int, solver: Solver, n_threads: int) -> Iterator[np.ndarray]:
+def _batches(
+    indptr: np.ndarray, problem: RowProblem, solver: Solver, n_threads: int
+) -> Iterator[np.ndarray]:
     """Ranges of rows of about equal work, in batches between which Python can see Ctrl-C."""
-    n_rows, n_entries = len(indptr) - 1, int(indptr[-1])
-    per_entry = k * (k if solver.exact else 10 * solver.steps)
-    work = float(n_entries + 4 * n_rows) * per_entry
+    n_rows, n_entries, k = len(indptr) - 1, int(indptr[-1]), problem.fixed.shape[1]
+    per_entry = k * (k if solver.exact or problem.nonnegative else 10 * solver.steps)
+    work = float(n_entries + (k if problem.nonnegative else 4) * n_rows) * per_entry
     n_batches = int(work / (BATCH_WORK * n_threads)) + 1
     n_tasks = int(min(n_batches * n_threads * _TASKS_PER_THREAD, work / _SMALLEST_TASK, n_rows))
     if n_tasks <= 1:
