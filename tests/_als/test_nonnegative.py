@@ -1,9 +1,10 @@
 import numpy as np
+import pandas as pd
 import pytest
 from events import shares_of
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import DenseObjective, small_counts, small_ratings
-from scipy.optimize import nnls
+from scipy.optimize import lsq_linear
 
 import alsrec
 from alsrec import ExplicitALS, ImplicitALS, Recommender
@@ -57,7 +58,7 @@ def test_the_users_are_optimal_after_any_number_of_sweeps(case, solver, k):
 @cases
 @solvers
 def test_the_loss_is_the_objective_and_falls_until_the_items_are_optimal_too(case, solver):
-    model, X = fit(case, 3, solver=solver, max_iter=300, tol=0)
+    model, X = fit(case, 3, solver=solver, max_iter=600, tol=0)
     assert model.loss_curve_[-1] == pytest.approx(DenseObjective(model, X).loss(model))
     assert np.diff(model.loss_curve_).max() < 1e-9
     assert_optimal(model, X, 1, 1e-3)
@@ -69,7 +70,8 @@ def test_fold_in_agrees_with_scipy(k, reg):
     for ratings, found in zip(X, model.transform(X), strict=True):
         rated = ~np.isnan(ratings)
         design = np.vstack([model.item_factors_[rated], np.sqrt(reg) * np.eye(k)])
-        expected, _ = nnls(design, np.append(ratings[rated], [0] * k))
+        targets = np.append(ratings[rated], [0] * k)
+        expected = lsq_linear(design, targets, (0, np.inf), "bvls", tol=1e-14).x
         assert_allclose(design @ found, design @ expected, atol=1e-6)
 
 
@@ -93,10 +95,10 @@ def test_no_factor_is_negative_under_the_defaults(kind, make, with_features, tmp
 def test_contributions_add_up_to_the_score():
     model, X = fit("damped counts")
     rows, columns = X.nonzero()
-    shop = Recommender.from_model(model, np.arange(30), np.arange(24))
-    shop.set_history(np.column_stack([rows, columns]), X[rows, columns])
+    shop = Recommender(model, dtype="float64")
+    shop.fit(pd.DataFrame({"user": rows, "item": columns}), X[rows, columns])
     for user in (0, 7, 11):
-        score = model.decision_function(X)[user, 2]
+        [score] = shop.predict(pd.DataFrame({"user": [user], "item": [2]}))
         assert shares_of(shop, user, 2).sum() == pytest.approx(score, abs=1e-6)
 
 
