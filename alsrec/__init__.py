@@ -6,6 +6,7 @@ from alsrec._models.bpr import BPR
 from alsrec._models.explicit import ExplicitALS
 from alsrec._models.exposure import ExposureALS
 from alsrec._models.implicit import ImplicitALS
+from alsrec._models.implicit_cv import ImplicitALSCV
 from alsrec._models.item_knn import ItemKNN
 from alsrec._models.popular import Popular
 from alsrec._models.sequential import SequentialALS
@@ -21,6 +22,7 @@ __all__ = [
     "ExplicitALS",
     "ExposureALS",
     "ImplicitALS",
+    "ImplicitALSCV",
     "ImputedSVD",
     "ItemKNN",
     "Popular",

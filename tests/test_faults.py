@@ -47,7 +47,7 @@ def test_ctrl_c_leaves_the_last_fit_and_the_blas_settings():
 
 def test_a_large_half_step_returns_to_python_often_and_covers_every_row_once():
     indptr = np.arange(0, 10**8 + 1, 20)
-    batches = list(rows._batches(indptr, 64, rows.Solver(3, exact=False), 2))
+    batches = list(rows._batches(indptr, *rows._work(64, rows.Solver(3, exact=False)), 2))
     assert max(np.diff(indptr[batch]).sum() for batch in batches) < 4e6
     ranges = np.sort(np.concatenate(batches), axis=0)
     assert_array_equal(np.append(ranges[:, 0], len(indptr) - 1), np.append(0, ranges[:, 1]))

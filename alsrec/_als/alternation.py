@@ -30,7 +30,7 @@ def make_sides(
 ) -> tuple[Sides, Objective]:
     """Both sides at zero, and the objective for their sizes."""
     k, n_threads = settings.n_components, settings.n_threads
-    objective = objective.for_counts(terms[USERS].counts, terms[ITEMS].counts)
+    objective = objective.for_matrix(terms, n_threads)
     rows = [objective.blank_rows(side, terms[side].counts, k, dtype) for side in SIDES]
     users, items = (
         Side(damped(terms[side], rows[side], rows[1 - side]), rows[side], k, n_threads)

@@ -15,9 +15,10 @@ solver : {"auto", "cg", "cholesky"}, default="auto"
     way, the fit ends with an exact solve of the users.
 max_iter : int
     The most sweeps. A sweep solves all users and then all items.
-tol : float
+tol : float or "auto"
     Stop when a sweep lowers the loss by less than this share of it (for ``ExplicitALS`` with
-    ``reg="auto"``, by less than this amount). 0 runs all `max_iter` sweeps.
+    ``reg="auto"``, by less than this amount). 0 runs all `max_iter` sweeps. For ``ImplicitALS``,
+    "auto" is 0.005 while `reg` is "auto", as the lists settle before the loss, and otherwise 0.002.
 early_stopping : bool, default=False
     Choose the number of sweeps by a trial fit that holds out some entries, and then fit all
     entries for that many. The trial is judged as in `score`, and `tol` is not used.

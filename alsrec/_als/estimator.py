@@ -15,6 +15,7 @@ from alsrec._core import Dataset, FactorModel, Query, Ranker, Rows, Settings, Va
 from alsrec._core.trials import Trial
 from alsrec._data.entries import ITEMS, SIDE_NAMES, USERS
 from alsrec._data.parameters import check_number, check_option
+from alsrec._kernels.rows import RowSet
 from alsrec._kernels.threads import serial_blas
 
 _QUIET_TRIAL: dict[str, Any] = {"early_stopping": False, "verbose": False, "init": "random"}
@@ -32,7 +33,8 @@ class BaseALS(FactorModel):
     nonnegative: bool = False
     solver: str = "auto"
     max_iter: int
-    tol: float
+    #: It may be "auto" where that is the default.
+    tol: Any
     early_stopping: bool = False
     validation_fraction: float = 0.1
     n_iter_no_change: int = 3
@@ -62,7 +64,7 @@ class BaseALS(FactorModel):
         check_option("nonnegative", self.nonnegative, False, True)
         check_option("solver", self.solver, "auto", "cg", "cholesky")
         check_number("max_iter", self.max_iter, 1, whole=True)
-        check_number("tol", self.tol, 0)
+        check_number("tol", self.tol, 0, auto=getattr(type(self), "tol", 0) == "auto")
         check_option("early_stopping", self.early_stopping, False, True)
         check_number("validation_fraction", self.validation_fraction, 0, 0.5, above=True)
         check_number("n_iter_no_change", self.n_iter_no_change, 1, whole=True)
@@ -71,14 +73,19 @@ class BaseALS(FactorModel):
             check_option("init", self.init, "random")
 
     def resolve(self, data: Dataset) -> Settings:
-        settings, needs_exact = super().resolve(data), self.n_components <= 4 or self.reg == 0
+        settings = super().resolve(data)
+        needs_exact = settings.n_components <= 4 or self.reg == 0
         solver = ("cholesky" if needs_exact else "cg") if self.solver == "auto" else self.solver
         seed = int(np.random.default_rng(settings.seed).integers(2**31))
         return settings.replace(solver=solver, seed=seed, features_guide=True)
 
+    def get_resolved_params(self) -> dict[str, Any]:
+        is_learned = self.predictor_.objective.noise > 0
+        return super().get_resolved_params() | ({"reg": "auto"} if is_learned else {})
+
     def quick(self, settings: Settings) -> Settings:
-        sizes = {"n_components": min(self.n_components, 32), "max_iter": min(self.max_iter, 3)}
-        return settings.replace(**sizes | _QUIET_TRIAL)
+        k, n_sweeps = min(settings.n_components, 32), min(self.max_iter, 3)
+        return settings.replace(n_components=k, max_iter=n_sweeps, **_QUIET_TRIAL)
 
     def _with_trials(self, data: Dataset, settings: Settings) -> Settings:
         """End `resolve`: side features guide the rows unless a trial shows that to do harm."""
@@ -88,9 +95,10 @@ class BaseALS(FactorModel):
             raise ValueError("Side features act through the penalty, so they need reg > 0.")
         if (trial := Trial.of(data)) is None:
             return settings
-        scores = []
+        scores, k = [], min(settings.n_components, 128)
+        settings_of_trial = settings.replace(**_QUIET_TRIAL, n_components=k, user_shrinkage=0)
         for guide in (True, False):
-            quick = settings.replace(**_QUIET_TRIAL, features_guide=guide, user_shrinkage=0)
+            quick = settings_of_trial.replace(features_guide=guide)
             scores.append(trial.score(self.learn(trial.known, quick), settings.n_threads))
         # Guiding also ranks new items better, which the trial does not see, so it wins a tie.
         margin = 0 if data.feedback.is_predicted else 0.01 * scores[1]
@@ -126,8 +134,8 @@ class BaseALS(FactorModel):
 
     @serial_blas
     def sketch(self, data: Dataset, settings: Settings, start: Any = None) -> ALSPredictor:
-        """Just `max_iter` sweeps, to compare settings. `start` may have fewer factors."""
-        alternation = self._start(data, settings, start)
+        """Just `max_iter` sweeps, with no features and no closing solve, to compare settings."""
+        alternation = self._start(data, settings.replace(features_guide=False), start)
         for _ in range(settings.max_iter):
             alternation.sweep()
         return self._snapshot(alternation, settings)
@@ -143,10 +151,12 @@ class BaseALS(FactorModel):
                 break
         return cold if cold.penalty.improvement(warm.losses[-1], cold.losses[-1]) > margin else warm
 
+    def _terms(self, data: Dataset, settings: Settings) -> tuple[RowSet, RowSet]:
+        return data.weigh(self._weighing(settings), settings.n_threads)
+
     def _start(self, data: Dataset, settings: Settings, start: Any) -> Alternation:
-        terms = data.weigh(self._weighing(settings), settings.n_threads)
         objective = replace(self._objective(settings), nonnegative=bool(settings.nonnegative))
-        sides, objective = make_sides(terms, objective, data.dtype, settings)
+        sides, objective = make_sides(self._terms(data, settings), objective, data.dtype, settings)
         penalty = self._penalty(sides, objective, settings)
         random = np.random.default_rng(settings.seed)
         alternation = Alternation(penalty, settings.solver == "cg")

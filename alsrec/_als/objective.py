@@ -7,7 +7,7 @@ import numpy as np
 
 from alsrec._als.prior import ALSRows, Prior
 from alsrec._core import saved
-from alsrec._data.entries import ITEMS
+from alsrec._data.entries import ITEMS, USERS
 from alsrec._kernels.rows import RowProblem, RowSet
 
 
@@ -33,9 +33,14 @@ class Objective:
     damping_scale: float = saved("damping_scale", default=1.0)
     nonnegative: bool = saved("nonnegative", default=False)
 
-    def for_counts(self, user_counts: np.ndarray, item_counts: np.ndarray) -> Self:
-        """This objective for a matrix whose rows and columns have so many entries."""
+    def for_matrix(self, terms: tuple[RowSet, RowSet], n_threads: int) -> Self:
+        """This objective for a matrix, over whose entries the damping is given a mean of 1."""
+        user_counts, item_counts = (part.counts for part in terms)
         sized = replace(self, largest_count=int(item_counts.max()))
+        if self.damping:
+            sums = terms[USERS].cover(self.dampings(ITEMS, item_counts), n_threads)
+            mean = (sums * self.dampings(USERS, user_counts)).sum() / user_counts.sum()
+            sized = replace(sized, damping_scale=float(self.damping_scale / mean))
         items = float(sized.cell_weights(ITEMS, item_counts).sum())
         return replace(sized, total_weights=(float(len(user_counts)), items))
 

@@ -33,7 +33,8 @@ def _learned(side: int, name: str, doc: str) -> property:
 class FactorModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseModel):
     """A model whose predictor is a `FactorPredictor`. It is also a transformer."""
 
-    n_components: int
+    #: It may be "auto" where that is the default.
+    n_components: Any
 
     user_factors_ = _learned(USERS, "factors", "Array of shape (n_users, n_components).")
     item_factors_ = _learned(ITEMS, "factors", "Array of shape (n_items, n_components).")
@@ -46,17 +47,42 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseModel):
         return self.predictor_.global_bias
 
     def check_parameters(self) -> None:
-        check_number("n_components", self.n_components, 1, _MAX_COMPONENTS, whole=True)
+        k, auto = self.n_components, type(self).n_components == "auto"
+        check_number("n_components", k, 1, _MAX_COMPONENTS, whole=True, auto=auto)
         super().check_parameters()
 
+    def most_components(self, shape: tuple[int, int], n_entries: int) -> int:
+        """The most factors that a fit of such a matrix can have."""
+        return int(self.n_components)
+
     def resolve(self, data: Dataset) -> Settings:
-        (n_users, n_items), k = data.shape, int(self.n_components)
+        n_users, n_items = data.shape
+        k = self.most_components(data.shape, int(data.counts(USERS).sum()))
         check_memory(
             (n_users + n_items) * (k + 8) * data.dtype.itemsize + 100 * k**2,
             f"A model of {n_users:,} users, {n_items:,} items and n_components={k}",
             "Lower n_components, or use Recommender if the rows and columns are sparse raw ids.",
         )
-        return super().resolve(data)
+        return super().resolve(data).replace(n_components=k, shape=data.shape)
+
+    def get_resolved_params(self) -> dict[str, Any]:
+        """The parameters, with each "auto" replaced by the value that the fit chose.
+
+        The values belong together: `reg_` alone means something else without `reg_scaling_`.
+
+        Returns
+        -------
+        params : dict
+            Pass it to the constructor to repeat the fit without its trials, or to vary one setting.
+            A penalty that is learned for each factor stays "auto".
+        """
+        chosen, given = self.predictor_.attributes, self.get_params(deep=False)
+        is_open = {name for name, value in given.items() if isinstance(value, str)}
+        return given | {
+            name: chosen[f"{name}_"]
+            for name in is_open
+            if given[name] == "auto" and f"{name}_" in chosen
+        }
 
     def fit_transform(
         self, X: Any, y: None = None, *, entry_weight: Any = None, user_features: Any = None

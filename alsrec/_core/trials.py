@@ -1,44 +1,56 @@
 """Settings that are chosen by a quick fit with some entries hidden."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from alsrec._core import measures
 from alsrec._core.dataset import Dataset, Query
+from alsrec._core.estimate import Estimate
 from alsrec._core.model import BaseModel, Settings
 from alsrec._core.ranker import Ranker
 from alsrec._core.validation import Validation
 from alsrec._data.entries import USERS
 
-_MOST_USERS = 4000
+#: The tested users have about so many entries. There are at least the fewest, if they have long
+#: histories, and no more than there would be at the usual length, since each costs a list.
+_ENTRIES, _FEWEST_USERS, _USUAL_LENGTH = 50_000, 1000, 10
 _LIST_LENGTH = 50  # Longer lists than users see give a steadier measure.
 _FEWEST_ENTRIES = 1000  # With fewer, a trial would choose by chance.
 _SHRINKAGES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 _SAFE_SHRINKAGE = 50.0
 
 
+@dataclass
 class Trial:
-    """A fifth of some users' entries as a test, and all the rest of the data to fit."""
+    """Data to fit, and a test of what was hidden from it."""
 
-    def __init__(self, data: Dataset, users: np.ndarray) -> None:
-        query = Query(data.take(users), users)
-        self._test = replace(Validation.hold_out(data.feedback, query), n=_LIST_LENGTH)
-        rows, columns, *_ = self._test.held
-        self.known = data.without(np.asarray(self._test.users.rows)[rows], columns)
+    known: Dataset
+    test: Validation
 
     @classmethod
-    def of(cls, data: Dataset) -> Self | None:
-        """None where there is too little data."""
+    def of(cls, data: Dataset, n_entries: int = _ENTRIES, share: float = 0.2) -> Self | None:
+        """Hide a `share` of about `n_entries`, those of some users. None if there are too few."""
         counts = data.counts(USERS)
         users = np.flatnonzero(counts > 1)
         if counts[users].sum() < _FEWEST_ENTRIES:
             return None
-        return cls(data, users[:: -(-len(users) // _MOST_USERS)])
+        step = max(min(counts[users].sum() // n_entries, len(users) // _FEWEST_USERS), 1)
+        users = users[:: max(step, round(_USUAL_LENGTH * len(users) / n_entries))]
+        test = Validation.hold_out(data.feedback, Query(data.take(users), users), share)
+        rows, columns, *_ = test.held
+        known = data.without(np.asarray(test.users.rows)[rows], columns)
+        return cls(known, replace(test, n=_LIST_LENGTH))
 
     def score(self, predictor: Any, n_threads: int) -> float:
-        return measures.score(Ranker(predictor, n_threads), self._test)
+        return measures.score(Ranker(predictor, n_threads), self.test)
+
+    def estimate(self, predictor: Any, n_threads: int) -> Estimate:
+        """The default measure, in which lower is better for ratings, and each user's part in it."""
+        answers = measures.Answers(Ranker(predictor, n_threads), self.test)
+        [found] = answers.measure([self.test.feedback.default_measure]).values()
+        return found
 
 
 def with_shrinkage(model: BaseModel, data: Dataset, settings: Settings) -> Settings:

@@ -12,6 +12,7 @@ def sum_rows(
 
 # Indexed by C type, since both arrays of values may be None.
 scatter: Mapping[str, Callable[..., None]]
+
 def multiply(
     indptr: np.ndarray,
     indices: np.ndarray,

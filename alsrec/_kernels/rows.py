@@ -25,6 +25,7 @@ class RowSet(Protocol):
 
     @property
     def counts(self) -> np.ndarray: ...
+    def times(self, factor: float) -> "RowSet": ...
     def scaled(self, rows: np.ndarray, columns: np.ndarray) -> "RowSet": ...
     def totals(self, n_threads: int) -> np.ndarray: ...
     def cover(self, column_weight: np.ndarray, n_threads: int) -> np.ndarray: ...
@@ -66,6 +67,10 @@ class Terms:
         )
         cells, scales = (indptr, indices, len(self.counts)), (self.column_scales, self.row_scales)
         return type(self)(*cells, confidence, targets, self.shift, self.scale, *scales)
+
+    def times(self, factor: float) -> Self:
+        """The same terms, with every confidence multiplied by `factor`."""
+        return replace(self, scale=self.scale * factor)
 
     def scaled(self, rows: np.ndarray, columns: np.ndarray) -> Self:
         return replace(self, row_scales=rows, column_scales=columns)
@@ -168,8 +173,9 @@ def solve_rows(
 ) -> np.ndarray:
     """Update `factors`, `bias` and `variances` in place. Return each row's (misfit, penalty)."""
     losses, vectors = np.empty((len(factors), 2)), _vectors(problem, bias is not None)
+    work = _work(factors.shape[1], solver, problem.nonnegative)
     with serial_blas:
-        for ranges in _batches(terms.indptr, problem, solver, n_threads):
+        for ranges in _batches(terms.indptr, *work, n_threads):
             _rows.solve_rows(
                 terms, problem, vectors, solver, factors, bias, variances, losses, ranges, n_threads
             )
@@ -193,13 +199,20 @@ def _vectors(problem: RowProblem, with_bias: bool) -> np.ndarray:
     return vectors
 
 
+def _work(k: int, solver: Solver, nonnegative: bool = False) -> tuple[int, int, bool]:
+    """The multiply-adds of an entry, the entries that a row costs besides, and whether threads can
+    share a row."""
+    if nonnegative:
+        return k * k, k, False
+    return k * (k if solver.exact else 10 * solver.steps), 4, solver.steps > 0
+
+
 def _batches(
-    indptr: np.ndarray, problem: RowProblem, solver: Solver, n_threads: int
+    indptr: np.ndarray, per_entry: int, per_row: int, can_share: bool, n_threads: int
 ) -> Iterator[np.ndarray]:
     """Ranges of rows of about equal work, in batches between which Python can see Ctrl-C."""
-    n_rows, n_entries, k = len(indptr) - 1, int(indptr[-1]), problem.fixed.shape[1]
-    per_entry = k * (k if solver.exact or problem.nonnegative else 10 * solver.steps)
-    work = float(n_entries + (k if problem.nonnegative else 4) * n_rows) * per_entry
+    n_rows, n_entries = len(indptr) - 1, int(indptr[-1])
+    work = float(n_entries + per_row * n_rows) * per_entry
     n_batches = int(work / (BATCH_WORK * n_threads)) + 1
     n_tasks = int(min(n_batches * n_threads * _TASKS_PER_THREAD, work / _SMALLEST_TASK, n_rows))
     if n_tasks <= 1:
@@ -213,6 +226,6 @@ def _batches(
     ranges = np.column_stack([bounds[:-1], bounds[1:]])[order]
     # One that would outlast its batch gets a call of its own, in which CG shares it among threads.
     share = max(n_entries / (n_batches * n_threads), _LONG_ROW)
-    n_long = np.count_nonzero(sizes > share) if solver.steps else 0
+    n_long = np.count_nonzero(sizes > share) if can_share else 0
     yield from ranges[:n_long, None]
     yield from (batch for batch in np.array_split(ranges[n_long:], n_batches) if len(batch))

@@ -12,6 +12,10 @@ from alsrec._core import Dataset
 from alsrec._data.entries import ITEMS, USERS, Entries
 from alsrec._kernels.rows import Terms
 
+DAMPING = 0.3
+#: Nanoseconds of one core in a whole fit.
+_PER_ENTRY, _PER_ROW, _PER_BASIS = 5, 0.14, 5
+
 
 @dataclass(frozen=True)
 class MatrixSummary:
@@ -65,7 +69,7 @@ def default_boost(summary: MatrixSummary) -> float:
     Interactions need more weight where they are rare among the cells, where a row has few, and
     where they are spread evenly over the items.
     """
-    return 3.6 / np.cbrt(summary.density**2 * summary.degree) / np.sqrt(summary.skew)
+    return 2.1 / np.cbrt(summary.density**2 * summary.degree) / np.sqrt(summary.skew)
 
 
 def default_penalty(summary: MatrixSummary, boost: float) -> float:
@@ -100,6 +104,18 @@ def default_reg(summary: MatrixSummary, objective: Objective, alpha: float) -> f
         "weight": empty * np.array(summary.shape[::-1]) + excess * counts,
     }[objective.reg_scaling]
     return float(empty * default_penalty(summary, excess / empty) / np.sqrt(multiples.prod()))
+
+
+def default_components(shape: tuple[int, int], n_entries: int) -> int:
+    """The most factors that fit in time and memory which both grow only as the data does.
+
+    Entries cost k each, rows k^2, and the changes of basis k^3. Small data may take a little more.
+    """
+    n_rows, k = sum(shape), np.arange(64, 513, 32)
+    seconds = 1e-9 * (_PER_ENTRY * n_entries * k + _PER_ROW * n_rows * k**2 + _PER_BASIS * k**3)
+    is_quick = seconds <= 1e-6 * (2 * n_entries + 18 * n_rows)
+    is_small = n_rows * k <= max(2**26, 4 * n_entries)
+    return int(min(k[is_quick & is_small].max(initial=k[0]), *shape))
 
 
 def _strength(weighing: Callable[[Entries], Terms], entries: Entries) -> float:

@@ -6,17 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from alsrec._core import (
-    BaseModel,
-    Dataset,
-    Predictor,
-    Query,
-    Ranker,
-    Settings,
-    Validation,
-    measures,
-)
+from alsrec._core import BaseModel, Dataset, Query, Settings, Validation
 from alsrec._core.dataset import blocks
+from alsrec._core.trials import Trial
 from alsrec._data.entries import Entries
 from alsrec._data.features import FeaturePair
 from alsrec._data.feedback import Feedback
@@ -101,17 +93,22 @@ class Backtest:
         is_enough = len(self._users) >= _FEWEST_USERS and feedback.chosen(self._past).values.size
         return self if is_enough and feedback.informative(self._held).values.size else None
 
+    def trial(self, half_life: float | None = None) -> Trial:
+        known, query = self._before_cut(half_life)
+        return Trial(
+            known, replace(Validation.of_matrices(self._feedback, query, self._held), n=20)
+        )
+
     def choose_half_life(self, model: BaseModel, settings: Settings) -> float | None:
         """The half-life at which quick fits do best, or None if fading does not help."""
         sample = logs.sample_of_rows(self._log)
         span = logs.typical_span(logs.latest_by_row(sample).repeat(sample.counts) - sample.values)
-        settings, best, chosen = model.quick(settings), None, None
-        are_ratings, name = self._feedback.is_predicted, self._feedback.default_measure
+        settings = model.quick(settings).replace(verbose=False, early_stopping=False)
+        best, chosen = None, None
+        are_ratings = self._feedback.is_predicted
         for half_life in (None, *(span * share for share in _HALF_LIVES)) if span else ():
-            predictor, query = self._learn(model, settings, half_life)
-            test = replace(Validation.of_matrices(self._feedback, query, self._held), n=20)
-            answers = measures.Answers(Ranker(predictor, settings.n_threads), test)
-            [found] = answers.measure([name]).values()
+            trial = self.trial(half_life)
+            found = trial.estimate(model.learn(trial.known, settings), settings.n_threads)
             if best is not None:
                 gain = best - found if are_ratings else found - best
                 needed = max(_NEEDED_GAINS[are_ratings] * best.value, 2 * gain.standard_error)
@@ -125,7 +122,8 @@ class Backtest:
         self, model: BaseModel, settings: Settings, half_life: float | None, span: float
     ) -> Weights:
         """The weights that do best for the same model of the past, with trends of this `span`."""
-        predictor, query = self._learn(model, settings, half_life)
+        known, query = self._before_cut(half_life)
+        predictor = model.learn(known, settings.replace(verbose=False, early_stopping=False))
         trends = trends_of(self._log, self._past, span)
         trends.counts *= self._step
         if self.are_positions:
@@ -136,17 +134,14 @@ class Backtest:
         trending = FIRST_TREND - 1 if self.are_positions else self._best_trend(trends.levels())
         return replace(weights, trending=trending)
 
-    def _learn(
-        self, model: BaseModel, settings: Settings, half_life: float | None
-    ) -> tuple[Predictor, Query]:
-        """A model of the past, and the tested users as they were."""
+    def _before_cut(self, half_life: float | None) -> tuple[Dataset, Query]:
+        """The data of the past, and the tested users as they were."""
         fading, faded = None, self._past
         if half_life:
             fading, faded = Fading.fit(self._past, self._log, half_life)
-        settings = settings.replace(verbose=False, early_stopping=False)
-        predictor = model.learn(Dataset(faded, self._feedback, self._features, self._log), settings)
+        known = Dataset(faded, self._feedback, self._features, self._log)
         seen, events = self._past.take(self._users), self._log.take(self._users)
-        return predictor, Query(seen, self._users, None, self._feedback, events, fading)
+        return known, Query(seen, self._users, None, self._feedback, events, fading)
 
     def _best_trend(self, levels: np.ndarray) -> int:
         """The longest half-life whose top items were about as much in demand as any."""

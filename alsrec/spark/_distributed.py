@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from operator import itemgetter
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from pyspark import RDD
@@ -97,33 +97,34 @@ class SparkDataset(Dataset):
         return float(np.array(found, f"u{self.dtype.itemsize}").view(self.dtype).mean())
 
     def weigh(self, weighing: Callable[[Entries], Terms], n_threads: int) -> tuple[RowSet, RowSet]:
-        weighed = _Weighed(self, weighing)
-        return SparkRowSet(weighed, USERS), SparkRowSet(weighed, ITEMS)
+        return SparkRowSet(self, USERS, weighing), SparkRowSet(self, ITEMS, weighing)
 
 
-@dataclass
-class _Weighed:
-    """Each task weighs its own entries, which costs less than caching them a second time."""
+@dataclass(frozen=True)
+class SparkRowSet:
+    """A `RowSet` whose methods each run one job on the cached blocks, so lineage never grows.
+
+    Each task weighs its own entries, which costs less than caching them a second time.
+    """
 
     data: SparkDataset
+    side: int
     weighing: Callable[[Entries], Terms]
+    factor: float = 1.0
+    scales: tuple[np.ndarray, np.ndarray] | None = None
 
-    @cached_property
-    def totals(self) -> list[np.ndarray]:
-        weighing = self.weighing  # A task must not take `self` along.
-        totals = self.data.run(lambda _, part: weighing(part).totals(task_threads()), USERS, ITEMS)
-        return self.data.by_side(totals)
+    @property
+    def counts(self) -> np.ndarray:
+        return self.data.counts(self.side)
 
+    def times(self, factor: float) -> Self:
+        return replace(self, factor=self.factor * factor)
 
-class SparkRowSet:
-    """A `RowSet` whose methods each run one job on the cached blocks, so lineage never grows."""
-
-    def __init__(self, weighed: _Weighed, side: int) -> None:
-        self._weighed, self._side = weighed, side
-        self.counts = weighed.data.counts(side)
+    def scaled(self, rows: np.ndarray, columns: np.ndarray) -> Self:
+        return replace(self, scales=(rows, columns))
 
     def totals(self, n_threads: int) -> np.ndarray:
-        return self._weighed.totals[self._side]
+        return np.concatenate(self._run(lambda _, __, terms: terms.totals(task_threads()), None))
 
     def cover(self, column_weight: np.ndarray, n_threads: int) -> np.ndarray:
         parts = self._run(
@@ -137,7 +138,7 @@ class SparkRowSet:
         factors, bias, variances = unknowns
         start = factors if solver.steps and factors.any() else None  # Only CG starts from them.
         step = _HalfStep(problem, solver, start, bias, variances is not None)
-        total, spans = np.zeros(2), self._weighed.data.spans(self._side)
+        total, spans = np.zeros(2), self.data.spans(self.side)
         for span, (solved, losses) in zip(spans, self._run(_solve, step), strict=True):
             for array, part in zip(unknowns, solved, strict=True):
                 if array is not None:
@@ -147,10 +148,17 @@ class SparkRowSet:
 
     def _run(self, function: Callable[[Any, slice, Terms], T], value: Any) -> list[T]:
         """`function` of a broadcast value, and of each block's rows and terms."""
-        data, weighing = self._weighed.data, self._weighed.weighing
-        with Resources(data.context) as resources:
-            sent = resources.broadcast(value)
-            return data.run(lambda at, part: function(sent.value, at, weighing(part)), self._side)
+        weighing, factor = self.weighing, self.factor  # A task must not take `self` along.
+
+        def on_block(span: slice, entries: Entries) -> T:
+            (value, scales), terms = sent.value, weighing(entries).times(factor)
+            if scales is not None:
+                terms = terms.scaled(scales[0][span], scales[1])
+            return function(value, span, terms)
+
+        with Resources(self.data.context) as resources:
+            sent = resources.broadcast((value, self.scales))
+            return self.data.run(on_block, self.side)
 
 
 @dataclass

@@ -94,7 +94,8 @@ def fit(
         chunks = resources.cache(read_chunks(events, names, feedback, dtype))
         id_counts = count_ids(chunks)
         users, items = (Ids(np.empty(0, int), c.ids, c.type, "interactions") for c in id_counts)
-        shape, k = training.index_ids(layout, users, items), int(model.n_components)
+        shape, n_events = training.index_ids(layout, users, items), int(id_counts[0].counts.sum())
+        k = model.most_components(shape, n_events)
         has_features = features[0] is not None, features[1] is not None
         has_variances = feedback.is_predicted and model.reg == "auto"
         check_fits(
@@ -110,7 +111,7 @@ def fit(
         data = SparkDataset(blocks, spans, merge, training.features)
         chunks.unpersist()
         history = data.history() if keep_history else None
-        training.finish(data, history, int(id_counts[0].counts.sum()))
+        training.finish(data, history, n_events)
     return recommender
 
 

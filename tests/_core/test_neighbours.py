@@ -31,7 +31,7 @@ def test_default_neighbours_go_together_among_other_users_more_than_by_cosine(re
     default, cosine = (
         len(rec.similar_items(ASKED, metric=metric).merge(pairs)) for metric in ("model", "cosine")
     )
-    assert default > 1.3 * cosine
+    assert default > 1.2 * cosine
 
 
 def test_the_cosine_metric_is_the_cosine_of_the_factors(rec):

@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from alsrec import ImplicitALS
@@ -11,7 +11,12 @@ from alsrec._als.weighing import Confidence
 from alsrec._core.dataset import Dataset
 from alsrec._data.entries import Entries
 from alsrec._data.feedback import Counts
-from alsrec._models.implicit_defaults import MatrixSummary, default_alpha, default_reg
+from alsrec._models.implicit_defaults import (
+    MatrixSummary,
+    default_alpha,
+    default_components,
+    default_reg,
+)
 from alsrec.datasets import make_interactions
 from alsrec.metrics import ndcg_at_n
 
@@ -57,17 +62,19 @@ def test_the_scale_of_entry_weights_does_not_matter(plays):
 
 
 def test_the_reported_values_reproduce_the_model(plays):
-    first = fit(plays, n_components=8)
-    names = "reg", "reg_scaling", "alpha", "epsilon"
-    second = fit(plays, n_components=8, **{name: getattr(first, f"{name}_") for name in names})
-    assert_allclose(first.item_factors_, second.item_factors_)
+    first = fit(plays)
+    resolved = first.get_resolved_params()
+    assert [name for name, value in resolved.items() if value == "auto"] == []
+    second = ImplicitALS(**resolved).fit(plays)
+    assert_array_equal(first.decision_function(plays), second.decision_function(plays))
 
 
 def test_unused_ids_leave_the_defaults_alone(plays):
     entries = plays.tocoo()
     gapped = sparse.csr_array((entries.data, (entries.row * 3, entries.col * 20)))
     tight, loose = (fit(X, n_components=8, reg_scaling="none") for X in (plays, gapped))
-    assert (loose.alpha_, loose.reg_) == pytest.approx((tight.alpha_, tight.reg_))
+    assert loose.alpha_ == pytest.approx(tight.alpha_)
+    assert 1 / 1.5 < loose.reg_ / tight.reg_ < 1.5  # The trial hides other entries.
     assert quality(*split(gapped)) > 0.95 * quality(*split(plays))
 
 
@@ -163,3 +170,26 @@ def test_the_default_stop_leaves_little_to_gain(plays):
     train, test = split(plays)
     assert fit(train).n_iter_ <= 10
     assert quality(train, test) > 0.99 * quality(train, test, tol=0, max_iter=40)
+
+
+def test_the_penalty_rises_where_the_same_counts_hold_less_signal(plays):
+    entries = plays.tocoo()
+    columns = np.random.default_rng(0).permutation(entries.col)
+    shuffled = sparse.csr_array((entries.data, (entries.row, columns)), shape=plays.shape)
+    tastes, chance = (fit(1.0 * (X > 0)) for X in (plays, shuffled))
+    assert chance.reg_ > 1.3 * tastes.reg_
+
+
+def test_the_number_of_factors_is_bounded_by_the_matrix_and_by_memory():
+    assert default_components((20, 7), 50) == 7
+    assert default_components((6_000, 17_000), 160_000) >= 256
+    for n_users, n_entries in [(10**6, 10**8), (5 * 10**6, 10**8), (5 * 10**5, 4 * 10**6)]:
+        k = default_components((n_users, 10**5), n_entries)
+        assert k >= 64
+        assert 4 * k * (n_users + 10**5) <= max(16 * n_entries, 2**28)
+
+
+def test_init_and_a_warm_start_decide_the_automatic_number_of_factors(plays):
+    model = fit(plays, init=np.random.default_rng(0).random((200, 7)))
+    assert model.n_components_ == 7
+    assert model.set_params(init="random", warm_start=True).fit(plays).n_components_ == 7
