@@ -7,6 +7,8 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 
+_BLOCK = 2**18
+
 
 def saved(name: str, shape: str = "", dtype: Any = None, **options: Any) -> Any:
     """A field that files hold under `name`, which must never change.
@@ -51,7 +53,7 @@ def from_state(kind: Any, state: Any, shared: dict[str, Any] | None = None) -> A
                 size -= int(extra or 0)
                 fits &= 0 < size == (shared if symbol == "k" else sizes).setdefault(symbol, size)
             require(fits, f"{name} should be {np.dtype(dtype)} of shape ({shape})")
-            require(np.isfinite(value).all(), f"{name} should be finite")
+            require(is_finite(value), f"{name} should be finite")
         require(annotation is not float or math.isfinite(value), f"{name} should be finite")
         return value
 
@@ -60,6 +62,14 @@ def from_state(kind: Any, state: Any, shared: dict[str, Any] | None = None) -> A
         if (name := part.metadata.get("name")) in state:
             values[part.name] = restore(annotations[part.name], state[name], **part.metadata)
     return kind(**values)
+
+
+def is_finite(array: np.ndarray) -> bool:
+    """A block at a time, since a mask of a large mapped array would be private memory."""
+    if array.dtype.kind != "f":
+        return True
+    blocks = np.array_split(array.reshape(-1), array.size // _BLOCK + 1)
+    return all(np.isfinite(block).all() for block in blocks)
 
 
 def require(condition: Any, fault: str) -> None:

@@ -82,7 +82,7 @@ class Ids(NamedTuple):
         )
 
 
-def _tidy(text: str) -> str:
+def tidy(text: str) -> str:
     """What an id looks like. `strip` alone leaves byte-order marks and zero-width spaces."""
     if text.isascii():
         return text.strip()
@@ -92,7 +92,7 @@ def _tidy(text: str) -> str:
 def _untidy(texts: list[str]) -> list[str]:
     if all(map(str.isascii, texts)) and list(map(str.strip, texts)) == texts:  # Twice as fast.
         return []
-    return [text for text in texts if _tidy(text) != text]
+    return [text for text in texts if tidy(text) != text]
 
 
 def _lookalikes(texts: list[str]) -> tuple[str, str] | None:
@@ -100,7 +100,7 @@ def _lookalikes(texts: list[str]) -> tuple[str, str] | None:
     untidy = _untidy(texts)
     spellings = {text: text for text in texts} if untidy else {}
     for text in untidy:
-        if (other := spellings.setdefault(_tidy(text), text)) != text:
+        if (other := spellings.setdefault(tidy(text), text)) != text:
             return text, other
     return None
 
@@ -241,7 +241,19 @@ class IdIndex:
         return len(self.ids)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.ids, self.type)
+        return IdIndex, (self.ids, self.type)
+
+    def editable(self) -> "IdIndex":
+        """An index of the same ids to which more can be added: this one, if it allows that."""
+        return self
+
+    def at(self, positions: np.ndarray | slice) -> np.ndarray:
+        """The plain ids at `positions`."""
+        return self.ids[positions]
+
+    def first(self) -> np.ndarray:
+        """The first plain id, if there is one, which tells whether all are strings."""
+        return self.ids[:1]
 
     def find(self, ids: np.ndarray, name: str) -> np.ndarray:
         """Like `locate_distinct`, for plain ids that have no rows."""
@@ -249,12 +261,15 @@ class IdIndex:
 
     def find_exactly(self, ids: np.ndarray, name: str) -> np.ndarray:
         """The position of each of these plain ids, or -1 where it is not spelled just so."""
-        if len(ids) and len(self) and holds_text(ids) != holds_text(self.ids):
+        if len(ids) and len(self) and holds_text(ids) != holds_text(self.first()):
             given, known = ("strings", "numbers")[:: 1 if holds_text(ids) else -1]
             raise TypeError(
                 f"{name} holds {given}, such as {ids.item(0)!r}, but the known ids are {known}, "
-                f"such as {self.ids.item(0)!r}. Convert them to {known}."
+                f"such as {self.first().item()!r}. Convert them to {known}."
             )
+        return self._positions_of(ids)
+
+    def _positions_of(self, ids: np.ndarray) -> np.ndarray:
         if self._positions is None:  # Made late: a fit has no need of it.
             self._positions = dict(zip(self.ids.tolist(), range(len(self)), strict=True))
         return np.fromiter(map(self._positions.get, ids.tolist(), repeat(-1)), np.intp, len(ids))
@@ -264,15 +279,20 @@ class IdIndex:
         positions = self.find_exactly(ids.distinct, ids.name)
         # Known ids always pass: a model from before this check may hold two that look the same.
         if holds_text(ids.distinct) and (unknown := ids.distinct[positions < 0].tolist()):
-            assert self._positions is not None
-            if self._spellings is None:
-                self._spellings = {_tidy(text): text for text in _untidy(self.ids.tolist())}
-            for text, tidy in zip(unknown, map(_tidy, unknown), strict=True):
-                if (known := self._spellings.get(tidy, tidy)) in self._positions:
+            for text, known in zip(unknown, self._known_spellings(unknown), strict=True):
+                if known is not None:
                     raise ids.ambiguous(text, known, "the known id")
             if pair := _lookalikes(unknown):
                 raise ids.ambiguous(*pair)
         return positions
+
+    def _known_spellings(self, texts: list[str]) -> list[str | None]:
+        """The known id that each of these unknown ones looks like, or None."""
+        assert self._positions is not None
+        if self._spellings is None:
+            self._spellings = {tidy(text): text for text in _untidy(self.ids.tolist())}
+        spellings = (self._spellings.get(text, text) for text in map(tidy, texts))
+        return [text if text in self._positions else None for text in spellings]
 
     def locate(self, ids: Ids) -> np.ndarray:
         """The position of each row's id, or -1 where it is unknown."""
@@ -303,7 +323,7 @@ class IdIndex:
             assert self._positions is not None
             self._positions.update(zip(new.tolist(), range(size, len(grown)), strict=True))
             if self._spellings is not None:
-                self._spellings |= {_tidy(text): text for text in _untidy(new.tolist())}
+                self._spellings |= {tidy(text): text for text in _untidy(new.tolist())}
         return positions[ids.codes]
 
     def truncate(self, size: int) -> None:
@@ -315,4 +335,4 @@ class IdIndex:
 
     def raw(self, positions: np.ndarray | slice = slice(None)) -> np.ndarray:
         """The ids at `positions`, in the dtype that they came in."""
-        return self.type.restore(self.ids[positions])
+        return self.type.restore(self.at(positions))

@@ -255,6 +255,7 @@ def _histories(fitted: Fitted) -> tuple[History, History]:
 
 def _in_place(fitted: Fitted, change: Callable[[Journal], None]) -> None:
     _histories(fitted)  # Slow the first time, so it runs before readers must wait.
+    fitted.ids = fitted.ids[USERS].editable(), fitted.ids[ITEMS].editable()
     with serial_blas, fitted.lock.writing():
         Journal().run(change)
 

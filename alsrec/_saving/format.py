@@ -14,12 +14,13 @@ from alsrec._context.effect import Effect
 from alsrec._context.log import ContextLog
 from alsrec._core import BaseModel, require
 from alsrec._core.reading import check_width
-from alsrec._core.state import from_state, to_state
+from alsrec._core.state import from_state, is_finite, to_state
 from alsrec._data.entries import SIDE_NAMES, SIDES, Entries
 from alsrec._data.features import read_features
 from alsrec._data.feedback import Cells
-from alsrec._data.ids import IdIndex, IdType
+from alsrec._data.parameters import check_option
 from alsrec._data.tables import KINDS
+from alsrec._kernels.sparse import is_canonical
 from alsrec._recommender.fitted import Fitted
 from alsrec._recommender.history import History
 from alsrec._recommender.keyed_features import NamedPair, read_keyed
@@ -29,6 +30,7 @@ from alsrec._recommender.side_features import FeatureRows
 from alsrec._recommender.timeline import Timeline
 from alsrec._saving import version_1
 from alsrec._saving.archive import damaged, read_archive, write_archive
+from alsrec._saving.stored_ids import id_index, id_state
 from alsrec._saving.values import decode, encode
 
 
@@ -71,12 +73,17 @@ def save(model: BaseModel | Recommender, path: str | os.PathLike[str]) -> None:
         write_archive(path, encode(_recommender_state(model), "model", arrays), arrays)
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str], mmap: bool = False) -> Any:
     """Read a file that `save` wrote. Loading runs no code from the file.
 
     Parameters
     ----------
     path : str or path-like
+    mmap : bool, default=False
+        Whether to map the file into memory instead of copying it, so that all processes that load
+        it share one copy. Updates never change the file. While it is in use, replace it only with
+        `save` or by renaming another onto it. Its arrays' checksums are not tested. See
+        :ref:`mapped`.
 
     Returns
     -------
@@ -97,11 +104,12 @@ def load(path: str | os.PathLike[str]) -> Any:
     ...     alsrec.load(f"{folder}/model.npz")
     ImplicitALS(n_components=2)
     """
-    version, node, arrays = read_archive(path)
+    check_option("mmap", mmap, False, True)
+    version, node, arrays = read_archive(path, mmap)
     try:
         state = decode(node, arrays)
         state = version_1.migrate(state) if version == 1 else state
-        return _recommender(state) if state["class"] == "Recommender" else _model(state)
+        return _recommender(state, mmap) if state["class"] == "Recommender" else _model(state)
     except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
         raise damaged(path, error) from error
 
@@ -130,16 +138,16 @@ def _recommender_state(recommender: Recommender) -> dict[str, Any]:
             "positions": layout.positions,
             "names": layout.names,
         },
-        "history": entries and {"values": entries.to_csr(), "weights": entries.weights},
+        "history": entries and {"values": entries, "weights": entries.weights},
         "weight_limit": fitted.feedback.weight_limit,
         "n_fitted": fitted.n_fitted,
         "n_changed": fitted.n_changed,
         "timeline": to_state(fitted.timeline),
-        "events": fitted.timeline and fitted.timeline.whole(fitted.shape).to_csr(),
+        "events": fitted.timeline and fitted.timeline.whole(fitted.shape),
         "context": fitted.context and _context_state(fitted.context),
     }
     for side, name in enumerate(SIDE_NAMES):
-        state[f"{name}s"] = _id_state(fitted.ids[side]) | {
+        state[f"{name}s"] = id_state(fitted.ids[side]) | {
             "feature_names": fitted.feature_names[side],
             "features": fitted.feature_matrix(side),
         }
@@ -148,15 +156,10 @@ def _recommender_state(recommender: Recommender) -> dict[str, Any]:
     return state
 
 
-def _id_state(index: IdIndex) -> dict[str, Any]:
-    id_type = {"dtype": index.type.dtype, "categorical": index.type.categorical}
-    return {"ids": index.ids, "id_type": id_type}
-
-
 def _context_state(context: Context) -> dict[str, Any]:
     columns = [
         {"position": column.position, "name": column.name, "effect": to_state(effect)}
-        | _id_state(column.index)
+        | id_state(column.index)
         for column, effect in zip(context.columns, context.effects, strict=True)
     ]
     return {"columns": columns, "events": to_state(context.log) if len(context.log) else None}
@@ -194,7 +197,7 @@ def _model(state: dict[str, Any]) -> BaseModel:
     return model.set_predictor(predictor)
 
 
-def _recommender(state: dict[str, Any]) -> Recommender:
+def _recommender(state: dict[str, Any], mapped: bool) -> Recommender:
     parameters, layout, history = state["parameters"], state["layout"], state["history"]
     users, items = state["users"], state["items"]
     require(layout["kind"] in KINDS, "the kind of table is unknown")
@@ -203,7 +206,7 @@ def _recommender(state: dict[str, Any]) -> Recommender:
     fitted = Fitted(
         model,
         replace(model.feedback, weight_limit=limit),
-        (_id_index(users), _id_index(items)),
+        (id_index(users, mapped), id_index(items, mapped)),
         Layout(layout["kind"], layout["n_columns"], layout["positions"], layout["names"]),
         None,
         (users["feature_names"], items["feature_names"]),
@@ -223,7 +226,7 @@ def _recommender(state: dict[str, Any]) -> Recommender:
     if history is not None:
         fitted.by_user = History(_history(fitted, history["values"], history["weights"]))
     if state["timeline"] is not None:
-        timeline, log = from_state(Timeline, state["timeline"]), Entries.from_csr(state["events"])
+        timeline, log = from_state(Timeline, state["timeline"]), _as_entries(state["events"])
         require(0 <= timeline.clock.position < layout["n_columns"], "the time column is wrong")
         is_rating = fitted.feedback.is_predicted
         fitted.timeline = timeline.loaded(model.predictor_, log, fitted.entries(), is_rating)
@@ -235,7 +238,7 @@ def _recommender(state: dict[str, Any]) -> Recommender:
 
 
 def _context(fitted: Fitted, state: dict[str, Any]) -> Context:
-    columns = [ContextColumn(c["position"], c["name"], _id_index(c)) for c in state["columns"]]
+    columns = [ContextColumn(c["position"], c["name"], id_index(c)) for c in state["columns"]]
     if state["events"] is None:
         none = np.empty(0, fitted.dtype)
         log = ContextLog.of(Cells(none, none, none, None), None, np.empty((0, len(columns)), "i4"))
@@ -247,24 +250,18 @@ def _context(fitted: Fitted, state: dict[str, Any]) -> Context:
     return context
 
 
-def _id_index(side: dict[str, Any]) -> IdIndex:
-    index = IdIndex(side["ids"], IdType(side["id_type"]["dtype"], side["id_type"]["categorical"]))
-    ids = index.ids.tolist()
-    types = set(map(type, ids))
-    plain = index.ids.dtype in (np.int64, object) and (types <= {int, float} or types == {str})
-    require(plain and len(set(ids)) == len(ids), "the ids are not distinct strings or numbers")
-    kinds = "O" if types == {str} else "Oiuf"
-    require(np.dtype(index.type.dtype).kind in kinds, "the ids have a wrong type")
-    return index
+def _as_entries(matrix: Any) -> Entries:
+    """Files of version 1 have SciPy's matrices."""
+    return matrix if isinstance(matrix, Entries) else Entries.from_csr(matrix)
 
 
 def _history(fitted: Fitted, values: Any, weights: np.ndarray | None) -> Entries:
-    require(values.shape == fitted.shape, "the histories do not match the ids")
-    require(values.has_canonical_format, "the histories are out of order")
-    entries = replace(Entries.from_csr(values), weights=weights)
+    entries = replace(_as_entries(values), weights=weights)
+    require(entries.shape == fitted.shape, "the histories do not match the ids")
+    require(is_canonical(entries.indptr, entries.indices, 1), "the histories are out of order")
     for array in entries.arrays()[1:]:
-        fits = array.shape == (values.nnz,) and array.dtype == fitted.dtype
-        require(fits and np.isfinite(array).all(), "the histories hold a wrong value")
-    are_right = not fitted.feedback.is_predicted if weights is None else (weights > 0).all()
+        fits = array.shape == entries.indices.shape and array.dtype == fitted.dtype
+        require(fits and is_finite(array), "the histories hold a wrong value")
+    are_right = not fitted.feedback.is_predicted if weights is None else weights.min(initial=1) > 0
     require(are_right, "the histories' weights are wrong")
     return entries

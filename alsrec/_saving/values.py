@@ -1,12 +1,15 @@
 """Parameters and fitted values as JSON, with their arrays set aside by name."""
 
 import math
+import operator
 from datetime import timedelta
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from alsrec._core import require
+from alsrec._data.entries import Entries
 from alsrec._data.sparse_input import check_structure
 from alsrec._data.tables import in_seconds
 from alsrec._saving.archive import as_bytes, from_bytes
@@ -29,14 +32,14 @@ def encode(value: Any, path: str, arrays: dict[str, np.ndarray]) -> Any:
         return parts if isinstance(value, list) else {"$tuple": parts}
     if isinstance(value, np.random.RandomState):
         return {"$random_state": encode(value.get_state(), path, arrays)}
+    if isinstance(value, Entries):  # SciPy would widen the indices, and a load would copy them.
+        return {"$entries": _encode_rows(value.values, value, path, arrays)}
     if sparse.issparse(value):
         matrix = sparse.csr_array(value)
-        parts = [matrix.data, matrix.indices, matrix.indptr, matrix.shape]
-        names = "data", "indices", "indptr", "shape"
-        return {"$csr": encode(dict(zip(names, parts, strict=True)), path, arrays)}
+        return {"$csr": _encode_rows(matrix.data, matrix, path, arrays)}
     if not hasattr(value, "__array__"):
         raise TypeError(f"Cannot save {path}, which is a {type(value).__name__}. Use pickle.")
-    array = np.asarray(value)
+    array = np.asarray(value, order="C")
     if array.dtype == object:
         arrays[path] = as_bytes(array.tolist())
         return {"$objects": path}
@@ -44,8 +47,13 @@ def encode(value: Any, path: str, arrays: dict[str, np.ndarray]) -> Any:
     return {"$array": path}
 
 
+def _encode_rows(data: np.ndarray, matrix: Any, path: str, arrays: dict[str, np.ndarray]) -> Any:
+    parts = {"data": data, "indices": matrix.indices, "indptr": matrix.indptr}
+    return encode(parts | {"shape": matrix.shape}, path, arrays)
+
+
 def decode(node: Any, arrays: dict[str, np.ndarray]) -> Any:
-    """The value that `encode` was given. Dataframes come back as arrays."""
+    """The value that `encode` was given. Dataframes become arrays, and `Entries` lose weights."""
     match node:
         case list():
             return [decode(part, arrays) for part in node]
@@ -59,10 +67,12 @@ def decode(node: Any, arrays: dict[str, np.ndarray]) -> Any:
             return _random_state(*decode(state, arrays))
         case {"$csr": parts}:
             return _csr(**decode(parts, arrays))
+        case {"$entries": parts}:
+            return _entries(**decode(parts, arrays))
         case {"$objects": path}:
             return np.array(from_bytes(arrays[path]), dtype=object)
         case {"$array": path}:
-            return np.asarray(arrays[path], arrays[path].dtype.newbyteorder("="), order="C")
+            return np.require(arrays[path], arrays[path].dtype.newbyteorder("="), ["C", "ALIGNED"])
         case dict():
             return {key: decode(part, arrays) for key, part in node.items()}
     return node
@@ -82,3 +92,13 @@ def _csr(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, shape: Any) 
     matrix = sparse.csr_array((data, indices, indptr), shape=shape)
     check_structure(matrix, "A saved matrix")
     return matrix
+
+
+def _entries(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, shape: Any) -> Entries:
+    n_rows, n_columns = map(operator.index, shape)
+    fits = (indptr.dtype, indices.dtype) == (np.int64, np.int32) and indptr.shape == (n_rows + 1,)
+    fits = fits and indptr[0] == 0 and data.shape == indices.shape == (indptr[-1],)
+    require(fits and (indptr[1:] >= indptr[:-1]).all(), "a matrix's rows do not match its entries")
+    # Read as unsigned, a negative index is huge, so one pass checks both ends.
+    require(indices.view(np.uint32).max(initial=0) < n_columns, "an index is outside its matrix")
+    return Entries(indptr, indices, data, n_columns)

@@ -62,6 +62,20 @@ def cells_of(log: Entries) -> Entries:
     return log.where(starts_pair(log))
 
 
+def has_cells_of(log: Entries, entries: Entries) -> bool:
+    """Whether a log belongs to histories of its shape. It holds only a block in memory."""
+    start = 0
+    for block in blocks(log):
+        is_first = starts_pair(block)
+        own = entries.rows(slice(start, start := start + block.shape[0]))
+        n_repeats = np.searchsorted(np.flatnonzero(~is_first), block.indptr)
+        if not np.array_equal(block.indptr - n_repeats, own.indptr):
+            return False
+        if not np.array_equal(block.indices[is_first], own.indices):
+            return False
+    return True
+
+
 def pairs_of(log: Entries) -> Entries:
     """Each pair once, with its latest moment."""
     pairs = cells_of(log)
