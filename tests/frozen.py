@@ -96,9 +96,9 @@ def ask_recommender(recommender):
     return answers | {"scores after an update": [recommender.predict([p])[0] for p in pairs]}
 
 
-def ask(path):
+def ask(path, **options):
     """The answers of a saved model, by question."""
-    model = alsrec.load(path)
+    model = alsrec.load(path, **options)
     if isinstance(model, Recommender):
         return ask_recommender(model)
     return ask_model(model, path.stem.endswith("features"))

@@ -15,7 +15,7 @@ from alsrec.plot._display import PLAIN
 _LINE_LENGTH = 26
 _FONT_SIZES = 6, 8  # For crowded axes, and for those with room.
 #: Lengths in points: the room around a label, and how far it may lie from what it names.
-_MARGIN, _DISTANCES = 2.0, np.geomspace(4, 150, 16)
+_MARGIN, _DISTANCES = 2.0, np.geomspace(4, 250, 20)
 _ANGLES = np.linspace(0, 2 * np.pi, 24, endpoint=False)
 _DIRECTIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 _MOST_POINTS_AVOIDED = 200  # More would leave no room between them.
@@ -30,7 +30,7 @@ class Labels(Artist):
     def __init__(self, ax: Axes, points: np.ndarray, labels: Sequence[Any]) -> None:
         super().__init__()
         self._ax, self._points = ax, points
-        style = {"ha": "center", "va": "center", "in_layout": False} | PLAIN
+        style: dict[str, Any] = {"ha": "center", "va": "center", "in_layout": False} | PLAIN
         style["bbox"] = {
             "boxstyle": "round,pad=0.12",
             "fc": (1, 1, 1, 0.85),

@@ -14,6 +14,7 @@ from alsrec.plot._candidates import Candidates, as_text, numbered
 from alsrec.plot._display import PLAIN
 
 _MOST_TICKS = 6
+_SLANTED: dict[str, Any] = {"rotation": 45, "ha": "right"}
 _LEGEND_ABOVE: dict[str, Any] = {
     "loc": "lower center",
     "bbox_to_anchor": (0.5, 1),
@@ -35,16 +36,16 @@ def draw_panels(
     for place, name in enumerate(names):
         bounds = place / len(names), 0, 0.94 / len(names), 1
         panels.append(panel := ax.inset_axes(bounds, sharey=panels[0] if panels else None))
-        points = np.column_stack([_positions(panel, candidates.parameters[name]), scores])
+        along = _positions(panel, candidates.parameters[name])
         if name == candidates.resource:
-            lines = [points[places] for places in _places_of_each(candidates)]
+            lines = [np.c_[along[places], scores[places]] for places in _places_of_each(candidates)]
             panel.add_collection(LineCollection(lines, colors="0.8", linewidths=0.7, zorder=0.5))
         for number, colour in enumerate(colours):
-            style = {"s": 20, "color": colour if candidates.resource else "C0"} | scatter_kw
-            panel.scatter(*points[rounds == number].T, **style)
+            style: dict[str, Any] = {"s": 20, "color": colour if candidates.resource else "C0"}
+            panel.scatter(along[rounds == number], scores[rounds == number], **style | scatter_kw)
         label = candidates.short_name(name)
         if best is not None:
-            panel.scatter(*points[best], s=130, facecolors="none", edgecolors="red", linewidths=1.5)
+            panel.scatter(along[best], scores[best], s=130, fc="none", ec="red", linewidths=1.5)
             label += f"\nbest: {as_text(candidates.parameters[name][best])}"
         panel.set_xlabel(label, **PLAIN)
         panel.margins(x=0.12, y=0.06)
@@ -77,7 +78,7 @@ def _positions(panel: Axes, values: list[Any]) -> np.ndarray:
         step = 1 if isinstance(distinct[0], str) else -(-len(distinct) // _MOST_TICKS)
         ticks = range(len(distinct))[::-step]
         texts = [as_text(distinct[tick]) for tick in ticks]
-        slant = {"rotation": 45, "ha": "right"} if len("".join(texts)) > 16 else {}
+        slant = _SLANTED if len("".join(texts)) > 16 else {}
         panel.set_xticks(ticks, texts, **slant, **PLAIN)
         return places
     if 0 < 10 * distinct[0] <= distinct[-1]:

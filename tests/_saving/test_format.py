@@ -1,6 +1,7 @@
 import json
 import os
 import pickle
+import re
 import stat
 from pathlib import Path
 
@@ -18,12 +19,18 @@ from sklearn.exceptions import NotFittedError
 from alsrec import ExplicitALS, ImplicitALS, Recommender, load, save
 
 SAVED = Path(__file__).parents[1] / "saved" / "version_1"
+MANUAL = Path(__file__).parents[2] / "doc" / "saving.rst"
 ANSWERS = json.loads((SAVED / "answers.json").read_text())
 
 
 def by_save(model, path):
     save(model, path)
     return load(path)
+
+
+def by_mapping(model, path):
+    save(model, path)
+    return load(path, mmap=True)
 
 
 def by_joblib(model, path):
@@ -39,10 +46,11 @@ def good_file(tmp_path_factory):
 
 
 @pytest.mark.parametrize("model", ALL_MODELS)
-def test_every_model_comes_back_with_its_parameters_and_answers(model, tmp_path):
+@pytest.mark.parametrize("reopen", [by_save, by_mapping])
+def test_every_model_comes_back_with_its_parameters_and_answers(model, reopen, tmp_path):
     X = fitted(ImplicitALS, make_events()).history_
     original = small(model).fit(X)
-    loaded = by_save(original, tmp_path / "model")
+    loaded = reopen(original, tmp_path / "model")
     assert vars(loaded).keys() == vars(original).keys()
     assert loaded.get_params() == original.get_params()
     np.testing.assert_equal(loaded.recommend(X), original.recommend(X))
@@ -50,7 +58,7 @@ def test_every_model_comes_back_with_its_parameters_and_answers(model, tmp_path)
 
 @pytest.mark.parametrize("model", ALL_MODELS)
 @pytest.mark.parametrize(
-    "reopen", [by_save, by_joblib, lambda model, _: pickle.loads(pickle.dumps(model))]
+    "reopen", [by_save, by_mapping, by_joblib, lambda model, _: pickle.loads(pickle.dumps(model))]
 )
 def test_a_loaded_recommender_answers_and_updates_as_the_original(model, reopen, tmp_path):
     events = make_events().astype({"who": "category", "what": "int16"})
@@ -65,11 +73,12 @@ def test_a_loaded_recommender_answers_and_updates_as_the_original(model, reopen,
             recommender.partial_fit(events[start:][:99], events.y[start:][:99])
 
 
-def test_awkward_parameters_and_ids_survive(tmp_path):
+@pytest.mark.parametrize("reopen", [by_save, by_mapping])
+def test_awkward_parameters_and_ids_survive(reopen, tmp_path):
     model = ExplicitALS(np.int64(2), missing_values=np.nan, random_state=np.random.RandomState(1))
     pairs = [("é\0", 2**64 - 1), ("\ud800", 0.5), ("a", 3)]
     original = Recommender(model, dtype=np.float64).fit(pairs, [1, 2, 4])
-    loaded = by_save(original, tmp_path / "model")
+    loaded = reopen(original, tmp_path / "model")
     assert loaded.recommend("a").tolist() == original.recommend("a").tolist()
     assert loaded.user_ids_.tolist() == ["a", "é\0", "\ud800"]
     refitted = clone(loaded).fit(pairs, [1, 2, 4])
@@ -85,8 +94,9 @@ def test_a_recommender_without_histories_still_refuses_after_loading(model, tmp_
 
 
 @pytest.mark.parametrize("name", ANSWERS)
-def test_files_of_version_1_give_the_answers_that_they_gave(name):
-    found = ask(SAVED / name)
+@pytest.mark.parametrize("mmap", [False, True])
+def test_files_of_version_1_give_the_answers_that_they_gave(name, mmap):
+    found = ask(SAVED / name, mmap=mmap)
     for question, expected in ANSWERS[name].items():
         if isinstance(expected, str):
             assert found[question] == expected
@@ -115,6 +125,14 @@ def test_saving_keeps_a_private_file_private_and_a_link_a_link(tmp_path):
     save(fitted(ImplicitALS, make_events()), link)
     assert (stat.S_IMODE(path.stat().st_mode), link.is_symlink()) == (0o600, True)
     assert isinstance(load(path), Recommender)
+
+
+@pytest.mark.skipif(not MANUAL.exists(), reason="needs the source tree")
+def test_the_manual_names_every_saved_field():
+    sources = "".join(file.read_text("utf-8") for file in MANUAL.parents[1].glob("alsrec/**/*.py"))
+    names = set(re.findall(r'= saved\(\s*"(\w+)"', sources))
+    assert "factors" in names
+    assert names - set(re.findall(r"``(\w+)``", MANUAL.read_text("utf-8"))) == set()
 
 
 def test_only_fitted_models_are_saved(tmp_path):
@@ -160,11 +178,12 @@ def test_a_cut_or_a_changed_byte_is_refused_or_harmless(good_file, place, flip):
         lambda array: array.astype(object),
     ],
 )
-def test_each_array_that_a_kernel_reads_is_checked(good_file, spoil):
+@pytest.mark.parametrize("mmap", [False, True])
+def test_each_array_that_a_kernel_reads_is_checked(good_file, spoil, mmap):
     with np.load(good_file) as archive:
         names = [name for name in archive if not name.endswith(("header", "_", "users/ids"))]
     assert len(names) > 20
     for name in names:
         path = rewritten(good_file, lambda _, arrays, n=name: arrays.update({n: spoil(arrays[n])}))
         with pytest.raises(ValueError, match="damaged"):
-            load(path)
+            load(path, mmap=mmap)
