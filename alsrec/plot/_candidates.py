@@ -32,6 +32,8 @@ class Candidates:
         if score not in scorers:
             raise ValueError(f"score must be one of {scorers}, but is {score!r}.")
         names = sorted({name for candidate in results["params"] for name in candidate})
+        if not names:
+            raise ValueError("This search has no parameters, so there is nothing to draw.")
         parameters = {
             name: [_plain(candidate.get(name, "not set")) for candidate in results["params"]]
             for name in names
