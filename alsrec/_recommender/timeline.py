@@ -166,13 +166,10 @@ class Timeline:
         if (fading := self.fading) is not None:
             fits = 1 / FARTHEST < fading.half_life < FARTHEST
             require(fits and 0 < fading.scale < LONGEST, "the half-life is wrong")
-        are_moments = log.values.dtype == np.float32 and (np.abs(log.values) <= FARTHEST).all()
+        farthest = np.abs([log.values.min(initial=0), log.values.max(initial=0)])
+        are_moments = log.values.dtype == np.float32 and (farthest <= FARTHEST).all()
         require(are_moments and log.shape == entries.shape, "the events' times are wrong")
-        cells = logs.cells_of(log)
-        are_same = map(
-            np.array_equal, (cells.indptr, cells.indices), (entries.indptr, entries.indices)
-        )
-        require(all(are_same), "the events do not match the histories")
+        require(logs.has_cells_of(log, entries), "the events do not match the histories")
         require((self.mix is None) == is_rating, "the trends do not match the model")
         twin = replace(self.with_log(log), mix=self.mix and self.mix.over(predictor))
         is_behind = twin.mix and log.values.size and twin.mix.trends.is_behind(twin.now)
