@@ -1,20 +1,25 @@
 """Variational ALS (Lim and Teh 2007), which learns its penalties from the ratings.
 
-Each row keeps a variance for its bias and each factor. Each side has a normal prior about zero.
+Each row keeps a variance for its bias and each factor. Each side has a normal prior, about
+what a row's side features and its pattern predict.
 doc/objectives.rst states the objective that every step here lowers.
 """
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from alsrec._als.basis import principal_axes
 from alsrec._als.objective import Objective
+from alsrec._als.ridge import PatternRidge
 from alsrec._als.side import Side, Sides
 from alsrec._data.entries import ITEMS, SIDES, USERS
 from alsrec._kernels import dense
 from alsrec._kernels.rows import Solver
+
+if TYPE_CHECKING:
+    from alsrec._als.pattern import Pattern
 
 # Left alone, learned prior variances switch off useful factors. So they are drawn, with the weight
 # of this share of the rows, towards a profile that fades with the factor's rank and not with k.
@@ -36,7 +41,7 @@ class _PriorFit:
 
     def measure(self) -> None:
         side, rows = self.side, self.side.rows
-        arrays = rows.factors, rows.bias, np.asarray(rows.variances), rows.feature_means
+        arrays = rows.factors, rows.bias, np.asarray(rows.variances), side.prior_means()
         sums = dense.moments(*arrays, rows.gram_weight, side.n_threads)
         squares, self.variance_sums, self.log_variance_sums = sums
         #: The rows' expected squared distance from their prior means, and those means' own cost.
@@ -55,6 +60,17 @@ class LearnedPenalty:
         self._profile = _FIRST_VARIANCE / (1 + np.arange(self._k) / _HALVED_AT)
         self._fits = [_PriorFit(side, self._favoured_variances(scale)) for side in sides]
         self._n_entries, self._residual = int(sides[USERS].counts.sum()), 0.0
+
+    def follow(self, pattern: "Pattern") -> None:
+        """From the next sweep on, draw each row towards what its factors in `pattern` predict."""
+        self._pattern = pattern
+        for side, own in enumerate(self.sides):
+            own.pattern = PatternRidge(pattern.features(side, pattern.rows[side].factors))
+
+    def fitted_pattern(self) -> "Pattern":
+        """The pattern that is followed, with the coefficients as they stand."""
+        users, items = (side.pattern.coefficients for side in self.sides if side.pattern)
+        return replace(self._pattern, coefficients=(users, items))
 
     def start_at_random(self, random: np.random.Generator) -> None:
         self.sides[ITEMS].start_at_random(random, 1)
@@ -92,8 +108,8 @@ class LearnedPenalty:
 
     def fit_prior(self, side: int) -> None:
         fit = self._fits[side]
-        if fit.side.fit_features() is not None:
-            fit.measure()
+        fit.side.fit_prior_means()
+        fit.measure()
         favoured = self._favoured_variances(self.objective.noise**0.5)
         weight = fit.hyperprior_weight
         fit.variances = (fit.scatter + weight * favoured) / (fit.n_rows + weight)

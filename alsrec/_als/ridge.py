@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from alsrec._als.basis import principal_axes
 from alsrec._als.design import Design, FeatureMap, design_width, learn_encoding
 from alsrec._data.features import Features
+from alsrec._kernels import dense
 
 _STRENGTHS = (256, 64, 16, 4, 1)
 # Rows that are fitted along with the regression do best with less shrinkage than finished rows.
@@ -12,6 +14,8 @@ _FOLDS, _FEWEST_ROWS, _ENOUGH_HELD_OUT = 5, 20, 1000
 #: In a model of counts a new row is nothing but its features, and a typical row beats weaker ones.
 LEAST_TRUST = 0.025
 REFITS = 5  # For features that get no more, because the sweeps are over.
+# The strengths of a `PatternRidge`. A loose one for the bias would take new items for bad ones.
+_OF_BIAS, _OF_FACTOR = 20.0, 2.5
 
 
 class FeatureRidge:
@@ -94,3 +98,25 @@ class FeatureRidge:
             error, previous = np.einsum("ij,ij->j", scaled, residual), error
             direction = scaled + error / (previous + tiny) * direction
         return coefficients
+
+
+class PatternRidge:
+    """Minimises ``|targets - features B|^2 + strengths |B|^2``, for a few dense features."""
+
+    def __init__(self, features: np.ndarray) -> None:
+        self._features, k = features, features.shape[1]
+        self._strengths = np.append(_OF_BIAS, np.full(k, _OF_FACTOR))
+        squares, self._axes = principal_axes(dense.gram(features, None, 1))
+        self._divisors = squares[:, None] + self._strengths
+        self.coefficients = np.zeros((k, 1 + k), features.dtype)
+        #: What the coefficients predict, once they are fitted.
+        self.means: np.ndarray | None = None
+
+    def refit(self, targets: np.ndarray) -> None:
+        along_axes = self._axes.T @ (self._features.T @ targets) / self._divisors
+        self.coefficients = (self._axes @ along_axes).astype(targets.dtype)
+        self.means = self._features @ self.coefficients
+
+    def cost(self) -> np.ndarray:
+        """The penalty on each column of the coefficients."""
+        return self._strengths * np.square(self.coefficients, dtype=float).sum(axis=0)

@@ -7,7 +7,7 @@ import numpy as np
 from alsrec._als.basis import rotate_after_bias
 from alsrec._als.objective import Objective
 from alsrec._als.prior import ALSRows, Prior
-from alsrec._als.ridge import LEAST_TRUST, REFITS, FeatureRidge
+from alsrec._als.ridge import LEAST_TRUST, REFITS, FeatureRidge, PatternRidge
 from alsrec._core import Rows
 from alsrec._kernels import dense
 from alsrec._kernels.rows import RowSet, Solver
@@ -22,6 +22,7 @@ class Side:
         self.counts, self.dtype = terms.counts, rows.factors.dtype
         self.prior = Prior.standard(k)
         self.ridge: FeatureRidge | None = None
+        self.pattern: PatternRidge | None = None
 
     def start_at_random(self, random: np.random.Generator, size: float) -> None:
         """Draw factors of about `size`, and larger for busy rows, as they will end."""
@@ -38,12 +39,17 @@ class Side:
         self, fixed: "Side", objective: Objective, solver: Solver, squares: np.ndarray
     ) -> np.ndarray:
         """Improve the rows, given the diagonal of `fixed.gram`. Return the (misfit, penalty)."""
-        rows, n_fixed = self.rows, fixed.rows.gram_weight.sum(dtype=float)
+        rows = replace(self.rows, feature_means=self.prior_means())
+        n_fixed = fixed.rows.gram_weight.sum(dtype=float)
         problem = objective.row_problem(
             rows, self.prior, self.penalties, self.counts, fixed.rows, squares, n_fixed
         )
         unknowns = rows.factors, rows.bias, rows.variances
         return check_finite(self.terms.solve(problem, solver, unknowns, self.n_threads), self.dtype)
+
+    def prior_means(self) -> np.ndarray | None:
+        """What each row's side features and its pattern predict together."""
+        return summed_means(self.rows.feature_means, self.pattern and self.pattern.means)
 
     def gram(self, weights: np.ndarray | None = None) -> np.ndarray:
         """The Gram matrix of the factors, by default under their `gram_weight`."""
@@ -80,9 +86,16 @@ class Side:
         self.rows.feature_means = self.ridge.refit(targets)
         return targets - self.rows.feature_means
 
+    def fit_prior_means(self) -> None:
+        """The pattern gets what side features leave, as they must stand alone for a new row."""
+        left = self.fit_features()
+        if self.pattern is not None:
+            self.pattern.refit(self._bias_and_factors() if left is None else left)
+
     def feature_cost(self) -> np.ndarray:
-        """The penalty on the features' coefficients, for the bias and each factor."""
-        return np.zeros(1 + self.k) if self.ridge is None else self.ridge.cost()
+        """The penalty on the regressions' coefficients, for the bias and each factor."""
+        costs = (ridge.cost() for ridge in (self.ridge, self.pattern) if ridge is not None)
+        return sum(costs, np.zeros(1 + self.k))
 
     def _bias_and_factors(self) -> np.ndarray:
         return np.column_stack([self.rows.bias, self.rows.factors[:, : self.k]])
@@ -121,6 +134,13 @@ class Side:
 
 
 Sides = tuple[Side, Side]
+
+
+def summed_means(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
+    """The sum of two prior means, where None is zero."""
+    if first is None or second is None:
+        return second if first is None else first
+    return first + second
 
 
 def check_finite(numbers: np.ndarray, dtype: np.dtype) -> np.ndarray:

@@ -72,6 +72,9 @@ class Layer(Predictor):
     def index(self) -> RankingIndex:
         return self.base.index()
 
+    def for_lists(self) -> "Layer":
+        return Layer(self.base.for_lists(), self.effects)
+
     def unknown_item(self) -> Catalogue:
         return self.base.unknown_item()
 
@@ -108,7 +111,7 @@ class Layer(Predictor):
             codes, weights = codes[given := codes >= 0], effect.weights.astype(self.dtype)
             if effect.shifts is not None and effect.has(SHIFT):
                 shifts = weights[SHIFT] * effect.shifts[codes]
-                vectors[given] += shifts[:, :-1]
+                vectors[given, : shifts.shape[1] - 1] += shifts[:, :-1]  # Lists may have more.
                 offsets[given] += shifts[:, -1]
             if effect.item_biases and effect.has(ITEM_BIAS) and len(codes):
                 indptr = 2 * np.append(0, given.cumsum())

@@ -103,7 +103,11 @@ class Predictor:
         """Raise a ValueError for a damaged file that the fields' shapes have not shown up."""
 
     def for_lists(self) -> "Predictor":
-        """The predictor whose scores order the lists, where that is not the one that predicts."""
+        """The predictor whose scores order the lists, where that is not the one that predicts.
+
+        Its score is this one's plus a part of its own, whose factors follow this one's. So what a
+        context adds to a score, or to a query's vector, means the same to both.
+        """
         return self
 
     def profiles_of_new(self, query: Query, n_threads: int) -> Profiles:

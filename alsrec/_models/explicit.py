@@ -6,28 +6,24 @@ from typing import Any
 import numpy as np
 
 from alsrec._als.als_predictor import ALSPredictor
-from alsrec._als.alternation import Penalty
+from alsrec._als.alternation import Alternation, Penalty
+from alsrec._als.appeal import Appeal
 from alsrec._als.docstrings import with_shared_docs
 from alsrec._als.estimator import BaseALS
 from alsrec._als.fixed_penalty import FixedPenalty
 from alsrec._als.learned_penalty import LearnedPenalty
 from alsrec._als.objective import Objective
+from alsrec._als.pattern import Pattern
 from alsrec._als.side import Sides, check_finite
 from alsrec._als.weighing import RatingWeights
-from alsrec._core import Dataset, Settings, saved
+from alsrec._core import Dataset, Settings
 from alsrec._data.entries import Entries
 from alsrec._data.feedback import Ratings
 from alsrec._data.parameters import check_missing_values, check_option
 from alsrec._kernels.threads import serial_blas
+from alsrec._models.explicit_predictor import ExplicitPredictor
 
 _CLICKS = 100  # So many ratings of one value are not ratings.
-
-
-@dataclass(eq=False, kw_only=True)
-class ExplicitPredictor(ALSPredictor):
-    predicts_ratings = True
-
-    weighing: RatingWeights = saved("weighing")
 
 
 @with_shared_docs
@@ -37,6 +33,9 @@ class ExplicitALS(BaseALS):
 
     It minimises ``w (r - mu - b_u - b_i - x.y)^2`` over the observed ratings, plus each row's
     lambda times its squared factors and bias. mu is the weighted mean rating.
+
+    With ``reg="auto"`` it also learns from who rated what: each user and item is drawn towards
+    those with the same choices, and not towards zero.
 
     Parameters
     ----------
@@ -50,6 +49,10 @@ class ExplicitALS(BaseALS):
         the sum of their weights.
     fit_bias : bool, default=True
         Whether to fit mu and the biases.
+    rank_by : {"auto", "rating"}, default="auto"
+        The order of the lists. With ``reg="auto"``, "auto" finds what a user would both choose and
+        like: a list's score is the predicted rating plus the item's appeal to that user. With
+        "rating", or a numeric `reg`, it is the predicted rating. Predictions are the same for both.
     missing_values : float or "auto", default="auto"
         The value that marks a missing rating, besides NaN. "auto" takes every stored entry of a
         sparse matrix as a rating, and NaN or 0 in a dense one as missing. It refuses a dense matrix
@@ -84,6 +87,7 @@ class ExplicitALS(BaseALS):
     _: KW_ONLY
     reg_scaling: str = "none"
     fit_bias: bool = True
+    rank_by: str = "auto"
     missing_values: float | str = "auto"
     max_iter: int = 50
     tol: float = 3e-4
@@ -96,6 +100,7 @@ class ExplicitALS(BaseALS):
         super().check_parameters()
         check_option("reg_scaling", self.reg_scaling, "none", "count", "weight")
         check_option("fit_bias", self.fit_bias, False, True)
+        check_option("rank_by", self.rank_by, "auto", "rating")
         check_missing_values(self.missing_values)
 
     @serial_blas
@@ -106,8 +111,13 @@ class ExplicitALS(BaseALS):
                 f"All {n.sum():,.0f} ratings are {lowest[0]:g}, so there is nothing to predict. "
                 "For clicks or purchases, use ImplicitALS."
             )
-        global_bias = float(np.average(mean, weights=weight)) if self.fit_bias else 0.0
-        squares = check_finite(squares, data.dtype) + weight * (mean - global_bias) ** 2
+        overall, squares = float(np.average(mean, weights=weight)), check_finite(squares, data.dtype)
+        global_bias = overall if self.fit_bias else 0.0
+
+        def deviation(centre: float) -> float:
+            total = (squares + weight * (mean - centre) ** 2).sum()
+            return float(np.sqrt(total / weight.sum())) or 1.0
+
         settings, learned = super().resolve(data), self.reg == "auto"
         if learned:
             settings = settings.replace(reg=1, reg_scaling="none")
@@ -115,10 +125,32 @@ class ExplicitALS(BaseALS):
             learn_penalty=learned,
             global_bias=global_bias,
             rating_range=np.array([lowest.min(), highest.max()]),
-            rating_deviation=float(np.sqrt(squares.sum() / weight.sum())) or 1.0,
+            rating_deviation=deviation(global_bias),
+            rating_scale=(overall, deviation(overall)),
             weight_scale=float(weight.sum() / n.sum()) if learned else 1.0,
         )
         return self._with_trials(data, settings)
+
+    @serial_blas
+    def learn(self, data: Dataset, settings: Settings, start: Any = None) -> ALSPredictor:
+        predictor: Any = super().learn(data, settings, start)
+        if (pattern := predictor.pattern) is not None and settings.rank_by == "auto":
+            predictor.appeal = Appeal.of(pattern, data, settings.rating_scale, settings.n_threads)
+        return predictor
+
+    def _start(self, data: Dataset, settings: Settings, start: Any) -> Alternation:
+        alternation = super()._start(data, settings, start)
+        if isinstance(alternation.penalty, LearnedPenalty):
+            alternation.penalty.follow(Pattern.of(data, settings))
+        return alternation
+
+    def _snapshot(
+        self, alternation: Alternation, settings: Settings, item_gram: np.ndarray | None = None
+    ) -> ALSPredictor:
+        predictor: Any = super()._snapshot(alternation, settings, item_gram)
+        if isinstance(alternation.penalty, LearnedPenalty):
+            predictor.pattern = alternation.penalty.fitted_pattern()
+        return predictor
 
     def _weighing(self, settings: Settings) -> RatingWeights:
         return RatingWeights(settings.weight_scale)
