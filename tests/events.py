@@ -1,5 +1,7 @@
 """A small table of events, for the tests of Recommender."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -33,6 +35,11 @@ def small(model):
     if model is Popular:
         return Popular()
     return ImplicitALS(4, reg=1, alpha=2) if model is ImplicitALS else model(4)
+
+
+def listing_predictions(model):
+    """The model, set so that its lists go by what it predicts."""
+    return partial(model, rank_by="rating") if model is ExplicitALS else model
 
 
 def fitted(model, events, sample_weight=None, **options):

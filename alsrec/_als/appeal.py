@@ -12,6 +12,7 @@ from alsrec._core import Dataset, Query, saved
 from alsrec._data.entries import ITEMS, USERS, Entries
 from alsrec._kernels import dense
 from alsrec._kernels.rows import Terms
+from alsrec._kernels.threads import thread_count
 
 
 @dataclass(frozen=True)
@@ -43,19 +44,25 @@ class Appeal:
     tastes: np.ndarray = saved("tastes", "users k")
 
     @classmethod
-    def of(cls, pattern: Pattern, data: Dataset, scale: tuple[float, float], n_threads: int) -> Self:
-        """`scale` is the mean and the standard deviation of the ratings."""
+    def of(
+        cls, pattern: Pattern, data: Dataset, scale: tuple[float, float], n_threads: int | None
+    ) -> Self:
+        """`scale` is the mean and the standard deviation of the ratings.
+
+        With None for `n_threads`, each of Spark's tasks uses the cores that it has.
+        """
         (users, items), counts = pattern.rows, data.counts(ITEMS)
-        moments = dense.gram(items.factors, (counts / counts.sum()).astype(data.dtype), n_threads)
+        moments = dense.gram(items.factors, (counts / counts.sum()).astype(data.dtype), 1)
         usual = users.factors.sum(axis=0, dtype=float) / counts.sum()
         likes = Likes(pattern.weighing.unit, pattern.weighing.alpha, *scale)
         self = cls(likes, moments.astype(data.dtype), usual.astype(data.dtype), np.empty(0))
         tastes = data.summarize(partial(self.fold_in, pattern.without_users(), n_threads=n_threads))
         return replace(self, tastes=np.concatenate(tastes))
 
-    def fold_in(self, pattern: Pattern, history: Entries, n_threads: int) -> np.ndarray:
+    def fold_in(self, pattern: Pattern, history: Entries, n_threads: int | None) -> np.ndarray:
         """The tastes of users with these ratings."""
-        rows = replace(pattern, weighing=self.likes).fold_in(USERS, Query(history), n_threads)
+        of_likes = replace(pattern, weighing=self.likes)
+        rows = of_likes.fold_in(USERS, Query(history), thread_count(n_threads))
         return self._scaled(rows.factors + self.usual)
 
     def stored(self, users: np.ndarray) -> np.ndarray:

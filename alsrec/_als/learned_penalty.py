@@ -98,6 +98,7 @@ class LearnedPenalty:
         noise, own, fixed = self.objective.noise, self._fits[side], self._fits[1 - side]
         for fit in self._fits:
             fit.side.prior = replace(fit.side.prior, precision=noise / fit.variances)
+        own.side.fit_pattern()  # Here, so that it follows a rotation or a warm start.
         misfit, _ = own.side.solve(fixed.side, self.objective, solver, squares := np.zeros(self._k))
         own.measure()
         # The expected squared residual: the kernel's misfit lacks only these variances.
@@ -108,8 +109,8 @@ class LearnedPenalty:
 
     def fit_prior(self, side: int) -> None:
         fit = self._fits[side]
-        fit.side.fit_prior_means()
-        fit.measure()
+        if fit.side.fit_features() is not None:
+            fit.measure()
         favoured = self._favoured_variances(self.objective.noise**0.5)
         weight = fit.hyperprior_weight
         fit.variances = (fit.scatter + weight * favoured) / (fit.n_rows + weight)

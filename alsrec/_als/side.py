@@ -86,11 +86,11 @@ class Side:
         self.rows.feature_means = self.ridge.refit(targets)
         return targets - self.rows.feature_means
 
-    def fit_prior_means(self) -> None:
+    def fit_pattern(self) -> None:
         """The pattern gets what side features leave, as they must stand alone for a new row."""
-        left = self.fit_features()
         if self.pattern is not None:
-            self.pattern.refit(self._bias_and_factors() if left is None else left)
+            targets, means = self._bias_and_factors(), self.rows.feature_means
+            self.pattern.refit(targets if means is None else targets - means)
 
     def feature_cost(self) -> np.ndarray:
         """The penalty on the regressions' coefficients, for the bias and each factor."""

@@ -111,7 +111,10 @@ class ExplicitALS(BaseALS):
                 f"All {n.sum():,.0f} ratings are {lowest[0]:g}, so there is nothing to predict. "
                 "For clicks or purchases, use ImplicitALS."
             )
-        overall, squares = float(np.average(mean, weights=weight)), check_finite(squares, data.dtype)
+        overall, squares = (
+            float(np.average(mean, weights=weight)),
+            check_finite(squares, data.dtype),
+        )
         global_bias = overall if self.fit_bias else 0.0
 
         def deviation(centre: float) -> float:
@@ -123,6 +126,7 @@ class ExplicitALS(BaseALS):
             settings = settings.replace(reg=1, reg_scaling="none")
         settings = settings.replace(
             learn_penalty=learned,
+            rank_by="appeal" if learned and self.rank_by == "auto" else "rating",
             global_bias=global_bias,
             rating_range=np.array([lowest.min(), highest.max()]),
             rating_deviation=deviation(global_bias),
@@ -134,8 +138,9 @@ class ExplicitALS(BaseALS):
     @serial_blas
     def learn(self, data: Dataset, settings: Settings, start: Any = None) -> ALSPredictor:
         predictor: Any = super().learn(data, settings, start)
-        if (pattern := predictor.pattern) is not None and settings.rank_by == "auto":
-            predictor.appeal = Appeal.of(pattern, data, settings.rating_scale, settings.n_threads)
+        if settings.rank_by == "appeal":
+            scale = settings.rating_scale
+            predictor.appeal = Appeal.of(predictor.pattern, data, scale, self.n_threads)
         return predictor
 
     def _start(self, data: Dataset, settings: Settings, start: Any) -> Alternation:

@@ -73,12 +73,17 @@ def test_the_loss_is_the_documented_free_energy_and_never_rises(solver, fit_bias
     squares += users.factors**2 @ vy.T + vx @ (items.factors**2 + vy).T
     energy = (weights * squares).sum() / noise + n * np.log(noise / spread)
     hoped = np.append(0.2 * spread, 0.2 / (1 + np.arange(k) / 32) * np.sqrt(noise))
+    pattern = model.predictor_.pattern
     for side, prior in enumerate(model.predictor_.priors):
         counts, used = (weights > 0).sum(axis=1 - side), slice(1 - fit_bias, None)
         rows = model.predictor_.rows[side].take(counts > 0)
-        distance = np.column_stack([rows.bias, rows.factors])[:, used]
+        choices, B = pattern.rows[side].factors[counts > 0], pattern.coefficients[side]
+        lengths = np.sum(choices**2, axis=1, keepdims=True)
+        means = choices / np.sqrt(lengths + 0.5 * lengths.mean()) @ B
+        distance = (np.column_stack([rows.bias, rows.factors]) - means)[:, used]
         v, p = rows.variances[:, used], noise / prior.precision[used]
         energy += ((distance**2 + v) / p + np.log(p / v) - 1).sum()
+        energy += (np.append(20, np.full(k, 2.5))[used] * B[:, used] ** 2 / p).sum()
         pull = np.append(1, np.full(k, 0.2 * len(rows)))[used]
         energy += pull @ (hoped[used] / p - np.log(hoped[used] / p) - 1)
     assert model.loss_curve_[-1] == pytest.approx(energy / (2 * n), rel=1e-7)

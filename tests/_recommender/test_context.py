@@ -50,14 +50,15 @@ def make(model, time=None, context=COLUMNS, **options):
     return Recommender(model, time=time, context=context, random_state=0, **options)
 
 
+BY_RATING = ExplicitALS(4, rank_by="rating")  # So that lists can be checked against `predict`.
 CASES = {
     "als": (ImplicitALS(8), None),
     "als in time": (ImplicitALS(8), "time"),
     "knn": (ItemKNN(), None),
     "knn in time": (ItemKNN(), "time"),
     "popular": (Popular(), None),
-    "ratings": (ExplicitALS(4), None),
-    "ratings in time": (ExplicitALS(4), "time"),
+    "ratings": (BY_RATING, None),
+    "ratings in time": (BY_RATING, "time"),
 }
 
 
@@ -333,9 +334,7 @@ def test_bad_input_is_named_and_changes_nothing(call, message):
     assert len(fitted.fitted_.context.columns[0].index) == 3
 
 
-@pytest.mark.parametrize(
-    "model", [ExplicitALS(4), ImplicitALS(4), alsrec.BPR(4), alsrec.ImputedSVD(4)]
-)
+@pytest.mark.parametrize("model", [BY_RATING, ImplicitALS(4), alsrec.BPR(4), alsrec.ImputedSVD(4)])
 def test_context_works_with_weights_in_double_precision(model):
     table, y = rows(meals(), True)
     weights = np.random.default_rng(0).choice([0, 0.5, 2], len(table))

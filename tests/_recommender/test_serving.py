@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from events import each_model, fitted, make_events
+from events import each_model, fitted, listing_predictions, make_events
 from sklearn.metrics.pairwise import cosine_similarity
 
 from alsrec import ExplicitALS, ImplicitALS
@@ -23,7 +23,7 @@ EVENTS = make_events()
     ],
 )
 def test_lists_equal_a_sort_of_the_predictions(model, exclude_seen, filters):
-    rec, expected = fitted(model, EVENTS, dtype="float64"), []
+    rec, expected = fitted(listing_predictions(model), EVENTS, dtype="float64"), []
     users = ["u02", "stranger", "u01", "u02"]
     for user in users:
         items = set(rec.item_ids_) & set(filters.get("allowed", rec.item_ids_))
@@ -86,7 +86,7 @@ def test_neighbours_are_the_highest_cosines(name):
     ("model", "others"),
     [
         (ImplicitALS, []),
-        (ExplicitALS, ["baseline"]),
+        (ExplicitALS, ["baseline", "pattern"]),
         (lambda k: ExplicitALS(k, reg=1, fit_bias=False), []),
     ],
 )

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from events import ALL_MODELS
+from events import ALL_MODELS, listing_predictions
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
@@ -134,7 +134,7 @@ def assert_lists_are_exact(rec):
 @every_model
 @both_dtypes
 def test_lists_hold_the_best_of_all_scores_before_and_after_updates(model, dtype):
-    assert_lists_are_exact(rec := fitted(model, dtype))
+    assert_lists_are_exact(rec := fitted(listing_predictions(model), dtype))
     assert_lists_are_exact(update(rec, table(np.arange(30), N_ITEMS, DAYS, 4)))
     assert_lists_are_exact(update(rec, table(np.arange(5), 3, DAYS + 9, 4)))
 

@@ -9,7 +9,7 @@ import threading
 import numpy as np
 import pandas as pd
 import pytest
-from events import ALL_MODELS, each_model, fitted, make_events
+from events import ALL_MODELS, each_model, fitted, listing_predictions, make_events
 
 from alsrec import ExplicitALS, ImplicitALS, ItemKNN, Recommender
 from alsrec._core import Journal
@@ -275,7 +275,7 @@ def test_warm_start_learns_ids_that_share_nothing_with_the_old():
 
 @pytest.mark.parametrize("model", ALL_MODELS)
 def test_every_model_is_updated_pruned_and_explained(model):
-    rec = fitted(model, make_events()).partial_fit(NEWS, NEWS.y)
+    rec = fitted(listing_predictions(model), make_events()).partial_fit(NEWS, NEWS.y)
     rec.remove_users("u02").remove_items(101).partial_fit([("newer", 7), ("u01", 8)], [5, 1])
     assert_grams_are_current(rec)
     for user in ("u01", "u05", "newer", "stranger"):
