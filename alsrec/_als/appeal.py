@@ -14,6 +14,8 @@ from alsrec._kernels import dense
 from alsrec._kernels.rows import Terms
 from alsrec._kernels.threads import thread_count
 
+_WEIGHT = 1.5  # In deviations of the ratings. With less, obscure items with a few fans come first.
+
 
 @dataclass(frozen=True)
 class Likes(Choices):
@@ -33,7 +35,7 @@ class Appeal:
     """An item's appeal is its `Pattern` factors times the user's taste.
 
     A taste is the pattern's fold-in of what the user liked. It is scaled so that the appeal of the
-    items that people rate has a root mean square of one deviation of the ratings.
+    items that people rate has a root mean square of `_WEIGHT` deviations of the ratings.
     """
 
     likes: Likes = saved("likes")
@@ -74,4 +76,4 @@ class Appeal:
 
     def _scaled(self, tastes: np.ndarray) -> np.ndarray:
         squares = np.vecdot(tastes @ self.moments, tastes)
-        return tastes * (self.likes.deviation / np.sqrt(np.maximum(squares, 1e-30)))[:, None]
+        return tastes * (_WEIGHT * self.likes.deviation / np.sqrt(squares + 1e-30))[:, None]

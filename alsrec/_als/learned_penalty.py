@@ -28,6 +28,8 @@ _FIRST_VARIANCE, _HALVED_AT = 0.2, 32
 # The next three are shares of the ratings' variance.
 _BIAS_VARIANCE = 0.2
 _FIRST_NOISE, _LEAST_NOISE = 0.1, 1e-6
+# The penalty on a new item's factors: a share of the users' own squares, and so many ratings.
+_LEAST_RIDGE, _RIDGE_RATINGS = 1e-4, 10
 
 
 class _PriorFit:
@@ -61,9 +63,12 @@ class LearnedPenalty:
         self._fits = [_PriorFit(side, self._favoured_variances(scale)) for side in sides]
         self._n_entries, self._residual = int(sides[USERS].counts.sum()), 0.0
 
-    def follow(self, pattern: "Pattern") -> None:
-        """From the next sweep on, draw each row towards what its factors in `pattern` predict."""
-        self._pattern = pattern
+    def follow(self, pattern: "Pattern", user_means: np.ndarray) -> None:
+        """From the next sweep on, draw each row towards what its factors in `pattern` predict.
+
+        `user_means` are the users' weighted mean ratings.
+        """
+        self._pattern, self._user_means = pattern, user_means
         for side, own in enumerate(self.sides):
             own.pattern = PatternRidge(pattern.features(side, pattern.rows[side].factors))
 
@@ -71,6 +76,22 @@ class LearnedPenalty:
         """The pattern that is followed, with the coefficients as they stand."""
         users, items = (side.pattern.coefficients for side in self.sides if side.pattern)
         return replace(self._pattern, coefficients=(users, items))
+
+    def place_new_items(self) -> None:
+        """Shift the usual item towards what each user gives to the items of their own choice.
+
+        The pattern credits items with some of what sets their raters apart. A new item has yet to
+        get its share, so the users' factors must stand in for it.
+        """
+        (users, items), totals = self.sides, self._fits[USERS].weight_totals
+        shares = totals / totals.sum()
+        design = np.column_stack([np.ones(len(totals)), users.rows.factors[:, : self._k]])
+        left = self._user_means - self.objective.global_bias - users.rows.bias
+        left -= design @ (2 * items.half_mean_row())
+        gram, used = dense.gram(design, shares, users.n_threads), self._learned
+        strength = (_LEAST_RIDGE + _RIDGE_RATINGS / self._n_entries) * gram[1:, 1:].trace()
+        gram[1:, 1:] += (strength + 1e-12 * self._scale) * np.eye(self._k)
+        items.usual_shift[used] = np.linalg.solve(gram[used, used], (shares * left @ design)[used])
 
     def start_at_random(self, random: np.random.Generator) -> None:
         self.sides[ITEMS].start_at_random(random, 1)

@@ -23,6 +23,8 @@ class Side:
         self.prior = Prior.standard(k)
         self.ridge: FeatureRidge | None = None
         self.pattern: PatternRidge | None = None
+        #: What `usual_row` adds to the bias and factors.
+        self.usual_shift = np.zeros(1 + k, self.dtype)
 
     def start_at_random(self, random: np.random.Generator, size: float) -> None:
         """Draw factors of about `size`, and larger for busy rows, as they will end."""
@@ -106,8 +108,13 @@ class Side:
         If it is new, it will be like the rows of the usual entry. If it is only rare, it will be
         like the prior, which is zero. Nothing tells which, so this is halfway.
         """
-        shares = self._newcomer_shares()[None]
-        return Rows((shares @ self.rows.factors)[:, : self.k].copy(), shares @ self.rows.bias)
+        row = self.half_mean_row() + self.usual_shift
+        return Rows(row[None, 1:], row[:1])
+
+    def half_mean_row(self) -> np.ndarray:
+        """Half the bias and factors of the mean entry's row."""
+        shares = self._newcomer_shares()
+        return np.append(shares @ self.rows.bias, (shares @ self.rows.factors)[: self.k])
 
     def _newcomer_shares(self) -> np.ndarray:
         return (self.counts / (2 * self.counts.sum())).astype(self.dtype)

@@ -20,6 +20,7 @@ from alsrec._core import Dataset, Settings
 from alsrec._data.entries import Entries
 from alsrec._data.feedback import Ratings
 from alsrec._data.parameters import check_missing_values, check_option
+from alsrec._kernels.sparse import sum_rows
 from alsrec._kernels.threads import serial_blas
 from alsrec._models.explicit_predictor import ExplicitPredictor
 
@@ -146,15 +147,18 @@ class ExplicitALS(BaseALS):
     def _start(self, data: Dataset, settings: Settings, start: Any) -> Alternation:
         alternation = super()._start(data, settings, start)
         if isinstance(alternation.penalty, LearnedPenalty):
-            alternation.penalty.follow(Pattern.of(data, settings))
+            user_means = np.concatenate(data.summarize(_user_means))
+            alternation.penalty.follow(Pattern.of(data, settings), user_means)
         return alternation
 
     def _snapshot(
         self, alternation: Alternation, settings: Settings, item_gram: np.ndarray | None = None
     ) -> ALSPredictor:
+        if not isinstance(penalty := alternation.penalty, LearnedPenalty):
+            return super()._snapshot(alternation, settings, item_gram)
+        penalty.place_new_items()
         predictor: Any = super()._snapshot(alternation, settings, item_gram)
-        if isinstance(alternation.penalty, LearnedPenalty):
-            predictor.pattern = alternation.penalty.fitted_pattern()
+        predictor.pattern = penalty.fitted_pattern()
         return predictor
 
     def _weighing(self, settings: Settings) -> RatingWeights:
@@ -177,6 +181,13 @@ class ExplicitALS(BaseALS):
             "reg_": float(settings.reg * learned),
             "noise_variance_": predictor.objective.noise,
         }
+
+
+def _user_means(entries: Entries) -> np.ndarray:
+    """Each user's weighted mean rating, or 0 for one with no weight."""
+    weights = np.asarray(entries.weighted().weights, float)
+    sums, totals = (sum_rows(entries.indptr, a, 1) for a in (weights * entries.values, weights))
+    return sums / np.where(totals > 0, totals, 1)
 
 
 @np.errstate(over="ignore", invalid="ignore")  # The caller reports that.

@@ -75,7 +75,7 @@ def test_a_lists_score_is_the_rating_plus_the_documented_appeal(model, user):
     liking = np.nan_to_num(expit(1 + 2 * (X[user] - np.nanmean(X)) / np.nanstd(X)))
     taste = choice_factors(pattern, rated[user], liking)
     appeal = pattern.rows[1].factors @ (taste + pattern.rows[0].factors.sum(axis=0) / rated.sum())
-    appeal *= np.nanstd(X) / np.sqrt(np.average(appeal**2, weights=rated.sum(axis=0)))
+    appeal *= 1.5 * np.nanstd(X) / np.sqrt(np.average(appeal**2, weights=rated.sum(axis=0)))
     expected = np.where(rated[user], -np.inf, model.decision_function(X[[user]])[0] + appeal)
     items, scores = model.recommend(X[[user]], 20)
     assert_array_equal(items[0], np.argsort(-expected)[:20])
