@@ -51,7 +51,8 @@ class Side:
 
     def prior_means(self) -> np.ndarray | None:
         """What each row's side features and its pattern predict together."""
-        return summed_means(self.rows.feature_means, self.pattern and self.pattern.means)
+        of_pattern = None if self.pattern is None else self.pattern.means
+        return summed_means(self.rows.feature_means, of_pattern)
 
     def gram(self, weights: np.ndarray | None = None) -> np.ndarray:
         """The Gram matrix of the factors, by default under their `gram_weight`."""
