@@ -55,6 +55,7 @@ class ALSPredictor(FactorPredictor):
         else:
             means = None if means is None or query.rows is None else means[query.rows]
         guide = means if prior.feature_map and prior.feature_map.guides_rows else None
+        guide = self._prior_means(side, query.history, guide, n_threads)
         terms, problem, rows, axes = self._set_up(side, query.history, guide, n_threads)
         solver = exact_solver(self.iterative, self.dtype)
         losses = terms.solve(problem, solver, (rows.factors, rows.bias, rows.variances), n_threads)
@@ -64,6 +65,12 @@ class ALSPredictor(FactorPredictor):
             dense.multiply_in_place(rows.factors, axes.T, n_threads)
         rows.feature_means = means
         return self.objective.feasible(prior.finished(rows, terms.counts))
+
+    def _prior_means(
+        self, side: int, history: Entries, of_features: np.ndarray | None, n_threads: int
+    ) -> np.ndarray | None:
+        """Where these rows are drawn to, given what their side features predict."""
+        return of_features
 
     def split_score(self, history: Entries, item: int, n_threads: int) -> np.ndarray:
         """The score is linear in the right-hand side of the row's system A x = b.

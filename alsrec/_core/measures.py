@@ -113,6 +113,7 @@ def _popularity_bias(lists: np.ndarray, popularity: np.ndarray) -> Estimate:
 
 def _auc(ranker: Ranker, test: Validation, may_be_empty: bool) -> Estimate:
     """The AUC among known items, a block of users at a time."""
+    ranker = Ranker(ranker.predictor.for_lists(), ranker.n_threads)
     n_items = ranker.predictor.n_items
     relevant, left_out = test.relevant[:, :n_items], test.excluded_among(n_items)
     if test.exclude_seen:

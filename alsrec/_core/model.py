@@ -205,7 +205,8 @@ class BaseModel(BaseEstimator):
         items : ndarray of int, of shape (n_users, n)
             Column indices, best first. Where too few items remain, a row ends in -1.
         scores : ndarray of shape (n_users, n)
-            As in `decision_function`, and minus infinity beside -1.
+            As in `decision_function`, and minus infinity beside -1. But see ``rank_by`` in
+            `ExplicitALS`.
         """
         check_option("exclude_seen", exclude_seen, False, True)
         query = read_query(self, X, entry_weight, user_features)

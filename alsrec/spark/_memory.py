@@ -31,7 +31,7 @@ def half_step_traffic(
     return [
         Traffic(
             shape[1 - side] * (factors + variances + single)
-            + shape[side] * (factors + wide * has_features[side] + 3 * single),
+            + shape[side] * (factors + wide * (variational or has_features[side]) + 3 * single),
             shape[side] * (factors + variances + single),
         )
         for side in (0, 1)

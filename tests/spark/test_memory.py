@@ -19,16 +19,16 @@ ROOMY = {"spark.driver.memory": "9G", "spark.executor.memory": "4096", "spark.ex
     "model", [ExplicitALS(40, max_iter=2), ImplicitALS(40, max_iter=2, user_shrinkage=0)]
 )
 def test_the_formulas_bound_the_bytes_closely(model, monkeypatch):
-    solve, sizes = Terms.solve, []
+    solve, sizes, variational = Terms.solve, [], isinstance(model, ExplicitALS)
 
     def measuring(self, problem, solver, result, n_threads):
         step = _HalfStep(problem, solver, *result[:2], result[2] is not None)
-        sizes.append([len(pickle.dumps(sent)) for sent in (step, result)])
+        if (result[2] is not None) == variational:  # The steps of a pattern are smaller.
+            sizes.append([len(pickle.dumps(sent)) for sent in (step, result)])
         return solve(self, problem, solver, result, n_threads)
 
     monkeypatch.setattr(Terms, "solve", measuring)
     model.fit(make_interactions(3000, 1000, random_state=0).astype(np.float32))
-    variational = isinstance(model, ExplicitALS)
     stated = half_step_traffic((3000, 1000), 40, np.dtype("float32"), variational, (False, False))
     assert np.ravel(sizes[:2]) == pytest.approx(np.ravel(stated), rel=0.03)
 
