@@ -22,16 +22,23 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.metrics import mean_absolute_error, root_mean_squared_error
+from sklearn.preprocessing import normalize
 from sklearn.utils import check_array, check_scalar
+
+from alsrec._data.entries import Entries
+from alsrec._kernels.ranking import SparseScores, sparse_pair_scores
 
 __all__ = [
     "auc",
     "catalogue_coverage",
+    "gini",
     "hit_rate_at_n",
+    "intra_list_diversity",
     "map_at_n",
     "mean_absolute_error",
     "mrr_at_n",
     "ndcg_at_n",
+    "novelty",
     "popularity_bias",
     "precision_at_n",
     "recall_at_n",
@@ -39,6 +46,7 @@ __all__ = [
 ]
 
 Matrix = Any  # users x items, sparse or dense
+_BLOCK_PAIRS = 2**22
 
 
 def _positives(matrix: Matrix, name: str) -> sparse.csr_array:
@@ -303,6 +311,20 @@ def auc(
     return _result(np.array(values), measured, per_user)
 
 
+def _appearances(recommended: ArrayLike, n_items: int, n: int | None) -> NDArray[np.intp]:
+    """Return the number of lists that each item is in."""
+    lists = _check_lists(recommended, check_scalar(n_items, "n_items", Integral, min_val=1), n)
+    return np.bincount(lists[lists >= 0], minlength=n_items)
+
+
+def _popularity(seen: Matrix) -> NDArray[np.intp]:
+    """Return each item's number of users."""
+    chosen = _positives(seen, "seen")
+    if not chosen.nnz:
+        raise ValueError("seen has no positive value, so no item has a popularity.")
+    return np.bincount(chosen.indices, minlength=chosen.shape[1])
+
+
 def catalogue_coverage(recommended: ArrayLike, n_items: int, *, n: int | None = None) -> float:
     """The share of all items that appear in at least one list.
 
@@ -325,8 +347,34 @@ def catalogue_coverage(recommended: ArrayLike, n_items: int, *, n: int | None = 
     >>> catalogue_coverage([[0, 1], [1, -1]], n_items=5)
     0.4
     """
-    lists = _check_lists(recommended, check_scalar(n_items, "n_items", Integral, min_val=1), n)
-    return float(np.count_nonzero(np.bincount(lists[lists >= 0])) / n_items)
+    return float(np.count_nonzero(_appearances(recommended, n_items, n)) / n_items)
+
+
+def gini(recommended: ArrayLike, n_items: int, *, n: int | None = None) -> float:
+    """How unequally the places in the lists are shared among all items.
+
+    It is the mean absolute difference between two items' numbers of places, over twice the mean
+    number: 0 if every item is listed equally often, and near 1 if a few take all the places.
+
+    Parameters
+    ----------
+    recommended, n_items, n
+        As in :func:`catalogue_coverage`.
+
+    Returns
+    -------
+    float
+        0 if every list is empty.
+
+    Examples
+    --------
+    >>> from alsrec.metrics import gini
+    >>> gini([[0, 1], [0, 1]], n_items=4)
+    0.5
+    """
+    counts = np.sort(_appearances(recommended, n_items, n))
+    signs = np.arange(1.0 - n_items, n_items, 2)  # The items below each, less those above.
+    return float((signs * counts).sum() / n_items / max(counts.sum(), 1))
 
 
 def popularity_bias(seen: Matrix, recommended: ArrayLike, *, n: int | None = None) -> float:
@@ -353,10 +401,101 @@ def popularity_bias(seen: Matrix, recommended: ArrayLike, *, n: int | None = Non
     >>> popularity_bias([[1, 1], [1, 0], [1, 0]], [[0], [0]])
     1.2
     """
-    chosen = _positives(seen, "seen")
-    if not chosen.nnz:
-        raise ValueError("seen has no positive value, so no item has a popularity.")
-    popularity = np.bincount(chosen.indices, minlength=chosen.shape[1])
-    lists = _check_lists(recommended, popularity.size, n)
-    listed = popularity[lists[lists >= 0]]
-    return float(listed.mean() / popularity[chosen.indices].mean()) if listed.size else 0.0
+    return _listed_mean(relative_popularity(_popularity(seen)), recommended, n)
+
+
+def relative_popularity(popularity: NDArray) -> NDArray:
+    """Return each item's number of users, over the mean of that number over all interactions."""
+    return popularity / (np.average(popularity, weights=popularity) if popularity.any() else 1)
+
+
+def surprisal(popularity: NDArray, n_users: int) -> NDArray:
+    """Return the bits of information in each item, given its number of users."""
+    return np.log2(n_users / np.maximum(popularity, 1))
+
+
+def _listed_mean(item_values: NDArray, recommended: ArrayLike, n: int | None) -> float:
+    lists = _check_lists(recommended, item_values.size, n)
+    listed = item_values[lists[lists >= 0]]
+    return float(listed.mean()) if listed.size else 0.0
+
+
+def novelty(seen: Matrix, recommended: ArrayLike, *, n: int | None = None) -> float:
+    """How little known the recommended items are, in bits.
+
+    It is the mean, over all filled places, of minus log2 of the share of users who have the item.
+    One more bit means items that half as many have. An item with no user counts as having one.
+
+    Parameters
+    ----------
+    seen, recommended, n
+        As in :func:`popularity_bias`.
+
+    Returns
+    -------
+    float
+        0 if every list is empty.
+
+    Examples
+    --------
+    >>> from alsrec.metrics import novelty
+    >>> novelty([[1, 1], [1, 0], [1, 0], [1, 0]], [[0, 1]])
+    1.0
+    """
+    return _listed_mean(surprisal(_popularity(seen), np.shape(seen)[0]), recommended, n)
+
+
+def intra_list_diversity(
+    item_features: Matrix, recommended: ArrayLike, *, n: int | None = None, per_user: bool = False
+) -> Any:
+    """One minus the mean cosine between two items of the same list.
+
+    Parameters
+    ----------
+    item_features : {sparse matrix, array-like} of shape (n_items, n_features)
+        What makes items alike, such as their genres. :func:`~alsrec.model_selection.evaluate` uses
+        the users who had them in training. A row of zeros has a cosine of 0 with every other.
+    recommended, n
+        As in :func:`catalogue_coverage`.
+    per_user : bool, default=False
+        Return one value a user, with NaN for a list of fewer than two items.
+
+    Returns
+    -------
+    float or ndarray of shape (n_users,)
+        The mean over the lists of two or more items, or 0 without any, unless ``per_user``.
+
+    Examples
+    --------
+    >>> from alsrec.metrics import intra_list_diversity
+    >>> intra_list_diversity([[1, 0], [1, 0], [0, 1]], [[0, 1], [0, 2]])
+    0.5
+    """
+    features = check_array(item_features, accept_sparse="csr", input_name="item_features")
+    lists = _check_lists(recommended, features.shape[0], n)
+    lengths = (lists >= 0).sum(axis=1)
+    if not (measured := lengths > 1).any():
+        return np.full(len(lists), np.nan) if per_user else 0.0
+    lists, lengths = lists[measured], lengths[measured]
+    listed = np.unique(lists[lists >= 0])
+    units = sparse.csr_array(features[listed], dtype=np.float64)
+    units.sum_duplicates()
+    places = np.where(lists >= 0, listed.searchsorted(lists), -1)
+    cosines = _cosine_sums(Entries.from_csr(normalize(units)), places)
+    return _result(1 - cosines / (lengths * (lengths - 1) / 2), measured, per_user)
+
+
+def _cosine_sums(units: Entries, lists: NDArray[np.intp]) -> NDArray:
+    """Return the sum, over the pairs in each list, of the product of their rows of `units`."""
+    products, sums = SparseScores(units, units.transpose(1)), []
+    above, below = np.triu_indices(lists.shape[1], 1)
+    for block in np.array_split(
+        lists, min(len(lists), len(lists) * len(above) // _BLOCK_PAIRS + 1)
+    ):
+        first, second = block[:, above], block[:, below]
+        filled, cosines = (first >= 0) & (second >= 0), np.zeros(first.shape)
+        cosines[filled] = sparse_pair_scores(
+            products, first[filled], second[filled], units.shape[0], 1
+        )
+        sums.append(cosines.sum(axis=1))
+    return np.concatenate(sums)

@@ -1,7 +1,7 @@
 """The measures that `score`, `Scorer`, `evaluate` and early stopping know by name."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,12 +10,14 @@ from alsrec import metrics
 from alsrec._core.estimate import Estimate
 from alsrec._core.ranker import Ranker
 from alsrec._core.validation import Validation
-from alsrec._data.filters import Filters
 from alsrec._data.parameters import check_option
 from alsrec._kernels.ranking import Lists
 
 RANKING = ("precision", "recall", "ndcg", "map", "mrr", "hit_rate")
-LIST_MEASURES = (*RANKING, "coverage", "popularity_bias")
+#: These describe the lists, whatever the test wants.
+OF_LISTS_ALONE = ("coverage", "popularity_bias", "intra_list_diversity", "novelty", "gini")
+LIST_MEASURES = (*RANKING, *OF_LISTS_ALONE)
+USUAL_MEASURES = (*RANKING, "coverage", "popularity_bias")
 RATING_ERRORS = ("rmse", "mae")
 _BLOCK_CELLS = 2**22  # AUC holds this many scores at a time.
 
@@ -30,7 +32,7 @@ def score(ranker: Ranker, test: Validation, name: str | None = None) -> float:
         name = test.feedback.default_measure
         test = test if name in RATING_ERRORS else test.unweighted()
     [value] = measure(ranker, test, [name]).values()
-    return -value if name in (*RATING_ERRORS, "popularity_bias") else value
+    return -value if name in (*RATING_ERRORS, "popularity_bias", "gini") else value
 
 
 def measure(ranker: Ranker, test: Validation, names: Sequence[str]) -> dict[str, float]:
@@ -51,10 +53,10 @@ class Answers:
 
     @cached_property
     def lists(self) -> np.ndarray:
-        test, filters = self.test, Filters()
+        test, filters = self.test, self.test.filters
         if test.excluded is not None:
             excluded = test.excluded_among(self.ranker.predictor.n_items)
-            filters = Filters(excluded=Lists(excluded.indptr, excluded.indices))
+            filters = filters._replace(excluded=Lists(excluded.indptr, excluded.indices))
         return self.ranker.top(test.users, test.n, test.exclude_seen, filters)[0]
 
     def measure(self, names: Sequence[str], part: Validation | None = None) -> dict[str, Estimate]:
@@ -66,14 +68,20 @@ class Answers:
             found |= _rating_errors(self.ranker, test)
         if "auc" in names:
             found["auc"] = _auc(self.ranker, test, may_be_empty=part is not None)
-        if {"coverage", "popularity_bias"}.intersection(names):
-            lists = self.lists if part is None else self.lists[np.unique(part.held.rows)]
-            n_items = self.ranker.predictor.n_items
-            if "coverage" in names:
-                found["coverage"] = Estimate(metrics.catalogue_coverage(lists, n_items))
-            if "popularity_bias" in names:
-                found["popularity_bias"] = _popularity_bias(lists, self.test.popularity)
+        n_items = self.ranker.predictor.n_items
+        for name in set(names).intersection(OF_LISTS_ALONE):
+            rows = np.arange(len(self.lists)) if part is None else np.unique(part.held.rows)
+            found[name] = _of_lists_alone(name, self.lists[rows], self.test, rows, n_items)
         return {label(name, test.n): found[name] for name in names}
+
+
+def _ratio(sums: np.ndarray, sizes: np.ndarray, test: Validation, rows: np.ndarray) -> Estimate:
+    """`Estimate.ratio` for these rows of the test. One person's rows make one independent term."""
+    estimate = Estimate.ratio(sums, sizes)
+    if test.owners is None:
+        return estimate
+    places = np.unique(test.owners[rows], return_inverse=True)[1]
+    return replace(estimate, terms=np.bincount(places, estimate.terms))
 
 
 def _of_hits(lists: np.ndarray, test: Validation, names: list[str]) -> dict[str, Estimate]:
@@ -83,7 +91,7 @@ def _of_hits(lists: np.ndarray, test: Validation, names: list[str]) -> dict[str,
     # `Hits` scales the weights by their mean over users, which is an estimate too.
     sizes = relevant.sum(axis=1)[hits.measured] / hits.n_relevant
     sizes /= sizes.mean()
-    return {name: Estimate.ratio(getattr(hits, name)(), sizes) for name in names}
+    return {name: _ratio(getattr(hits, name)(), sizes, test, hits.measured) for name in names}
 
 
 def _rating_errors(ranker: Ranker, test: Validation) -> dict[str, Estimate]:
@@ -96,19 +104,33 @@ def _rating_errors(ranker: Ranker, test: Validation) -> dict[str, Estimate]:
     errors = np.subtract(ranker.pair_scores(test.users, rows, columns), ratings, dtype=float)
     weights = np.ones(len(rows)) if weights is None else weights
     sizes = np.bincount(rows, weights)
+    users = np.flatnonzero(sizes)
     squared, absolute = (
-        Estimate.ratio(np.bincount(rows, weights * losses)[sizes > 0], sizes[sizes > 0])
+        _ratio(np.bincount(rows, weights * losses)[users], sizes[users], test, users)
         for losses in (errors**2, np.abs(errors))
     )
     return {"rmse": squared.root(), "mae": absolute}
 
 
-def _popularity_bias(lists: np.ndarray, popularity: np.ndarray) -> Estimate:
-    """`metrics.popularity_bias`, given each item's number of users."""
-    if not (filled := lists >= 0).any() or not popularity.any():
-        return Estimate(0.0)
-    usual = np.average(popularity, weights=popularity)
-    return Estimate.ratio((popularity[lists] * filled).sum(axis=1) / usual, filled.sum(axis=1))
+def _of_lists_alone(
+    name: str, lists: np.ndarray, test: Validation, rows: np.ndarray, n_items: int
+) -> Estimate:
+    """As in `metrics`, for the lists of these rows. It is 0 where there is nothing to measure."""
+    if name == "coverage":
+        return Estimate(metrics.catalogue_coverage(lists, n_items))
+    if name == "gini":
+        return Estimate(metrics.gini(lists, n_items))
+    if name == "intra_list_diversity":
+        each = metrics.intra_list_diversity(test.audiences, lists, per_user=True)
+        sums, sizes = np.nan_to_num(each), ~np.isnan(each)
+    else:
+        popularity, filled = test.popularity, lists >= 0
+        if name == "novelty":
+            values = metrics.surprisal(popularity, len(test.everyone))
+        else:
+            values = metrics.relative_popularity(popularity)
+        sums, sizes = (values[lists] * filled).sum(axis=1), filled.sum(axis=1)
+    return _ratio(sums, sizes, test, rows) if sizes.any() else Estimate(0.0)
 
 
 def _auc(ranker: Ranker, test: Validation, may_be_empty: bool) -> Estimate:
@@ -131,4 +153,4 @@ def _auc(ranker: Ranker, test: Validation, may_be_empty: bool) -> Estimate:
         )
         sizes.append(wanted.sum(axis=1) / counts[rows])
         sums.append(each * sizes[-1].mean())  # Undoes each block's scaling.
-    return Estimate.ratio(np.concatenate(sums), np.concatenate(sizes))
+    return _ratio(np.concatenate(sums), np.concatenate(sizes), test, users)

@@ -9,15 +9,23 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from alsrec._core import measures
+from alsrec._core import measures, vectors
 from alsrec._core.dataset import Dataset
+from alsrec._core.options import ListOptions
 from alsrec._core.predictor import Predictor
 from alsrec._core.ranker import Ranked, Ranker
-from alsrec._core.reading import check_item_labels, read_dataset, read_item_labels, read_query
+from alsrec._core.reading import (
+    check_item_labels,
+    item_reader,
+    read_dataset,
+    read_item_labels,
+    read_query,
+)
 from alsrec._core.validation import Validation
 from alsrec._data.entries import ITEMS, SIDE_NAMES
 from alsrec._data.feedback import Counts, Feedback
-from alsrec._data.filters import Filters, read_index_lists, read_indices
+from alsrec._data.filters import read_index_lists, read_indices
+from alsrec._data.item_values import ItemReader
 from alsrec._data.parameters import check_memory, check_number, check_option
 from alsrec._kernels.threads import thread_count
 
@@ -177,6 +185,12 @@ class BaseModel(BaseEstimator):
         banned: Any = None,
         candidates: Any = None,
         exclude: Any = None,
+        boost: Any = None,
+        groups: Any = None,
+        max_per_group: int | None = None,
+        diversity: float = 0.0,
+        reserved: Any = None,
+        reserved_share: float | None = None,
         entry_weight: Any = None,
         user_features: Any = None,
     ) -> Ranked:
@@ -197,6 +211,15 @@ class BaseModel(BaseEstimator):
             The only items to choose from, and items to leave out, for every user.
         candidates, exclude : list of lists of int, or matrix like X, default=None
             The same for each user alone. A sparse or boolean matrix lists its non-zero cells.
+        boost : array-like of shape (n_items,) or dict, default=None
+            What to add to each item's score, in the unit of the scores returned. See :doc:`/rules`.
+        groups : array-like of shape (n_items,), dict or matrix, default=None
+            Each item's label or list of labels, with None or -1 for no group. A matrix has a row
+            for each item, and is 1 in the columns of its groups.
+        max_per_group, diversity, reserved_share
+            As in :meth:`Recommender.recommend <alsrec.Recommender.recommend>`.
+        reserved : array-like of int, default=None
+            The items that get `reserved_share` of each list.
         entry_weight, user_features : array-like or sparse matrix, default=None
             As in `fit`, for these users.
 
@@ -205,18 +228,88 @@ class BaseModel(BaseEstimator):
         items : ndarray of int, of shape (n_users, n)
             Column indices, best first. Where too few items remain, a row ends in -1.
         scores : ndarray of shape (n_users, n)
-            As in `decision_function`, and minus infinity beside -1.
+            As in `decision_function`, plus any boost, and minus infinity beside -1.
         """
         check_option("exclude_seen", exclude_seen, False, True)
         query = read_query(self, X, entry_weight, user_features)
-        shape = query.seen.shape
-        filters = Filters(
-            read_indices(allowed, "allowed", shape[ITEMS]),
-            read_indices(banned, "banned", shape[ITEMS]),
-            read_index_lists(candidates, "candidates", shape),
-            read_index_lists(exclude, "exclude", shape),
+        options = ListOptions(
+            allowed, banned, boost, groups, max_per_group, diversity, reserved, reserved_share
         )
-        return self.ranker().top(query, n, exclude_seen, filters)
+        filters = options.read(item_reader(self), ranker := self.ranker())._replace(
+            candidates=read_index_lists(candidates, "candidates", query.seen.shape),
+            excluded=read_index_lists(exclude, "exclude", query.seen.shape),
+        )
+        return ranker.top(query, n, exclude_seen, filters)
+
+    def recommend_users(
+        self,
+        X: Any,
+        items: Any,
+        n: int = 10,
+        *,
+        exclude_seen: bool = True,
+        allowed: Any = None,
+        banned: Any = None,
+        entry_weight: Any = None,
+        user_features: Any = None,
+    ) -> Ranked:
+        """Find the users of X who score highest for each of `items`.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_users, n_items)
+            The ratings or counts of the users to choose from.
+        items : int or array-like of int, of shape (n_queries,)
+            Column indices.
+        n : int, default=10
+            The length of each list.
+        exclude_seen : bool, default=True
+            Whether to leave out the users who have the item in X.
+        allowed, banned : array-like of int, default=None
+            The only rows of X to choose from, and rows to leave out.
+        entry_weight, user_features : array-like or sparse matrix, default=None
+            As in `fit`, for these users.
+
+        Returns
+        -------
+        users, scores : ndarray of shape (n_queries, n)
+            Rows of X and the scores that `recommend` gives them, laid out as there.
+        """
+        check_option("exclude_seen", exclude_seen, False, True)
+        query = read_query(self, X, entry_weight, user_features)
+        items = _read_asked(items, ITEMS, self.predictor_.n_items)
+        filters = ListOptions(allowed, banned).read(ItemReader(len(query)), ranker := self.ranker())
+        return ranker.audience(query, items, n, exclude_seen, filters)
+
+    def user_vectors(
+        self, X: Any, *, entry_weight: Any = None, user_features: Any = None
+    ) -> np.ndarray:
+        """Give X's users the vectors with which to search an index of `item_vectors`.
+
+        Parameters
+        ----------
+        X, entry_weight, user_features
+            As in `fit`, for these users.
+
+        Returns
+        -------
+        vectors : ndarray of shape (n_users, width)
+        """
+        vectors.require_vectors(self.predictor_)
+        query = read_query(self, X, entry_weight, user_features)
+        return vectors.user_vectors(self.predictor_, query, thread_count(self.n_threads))
+
+    def item_vectors(self) -> np.ndarray:
+        """Give the items vectors whose products with `user_vectors` are the scores of `recommend`.
+
+        The biases are folded in. Links between items are left out: see :ref:`vectors`.
+
+        Returns
+        -------
+        vectors : ndarray of shape (n_items, width)
+        """
+        vectors.require_vectors(self.predictor_)
+        return vectors.item_vectors(self.predictor_)
 
     def similar_items(
         self,
@@ -249,12 +342,9 @@ class BaseModel(BaseEstimator):
         return self._similar(ITEMS, self.predictor_.n_items, items, n, (allowed, banned), metric)
 
     def _similar(self, side: int, size: int, rows: Any, n: int, choice: Any, metric: str) -> Ranked:
-        name, (allowed, banned) = f"{SIDE_NAMES[side]}s", choice
-        rows = read_indices([rows] if rows is None else rows, name, size, as_set=False)
-        filters = Filters(
-            read_indices(allowed, "allowed", size), read_indices(banned, "banned", size)
-        )
-        return self.ranker().similar(side, rows, n, filters, metric)
+        rows, ranker = _read_asked(rows, side, size), self.ranker()
+        filters = ListOptions(*choice).read(ItemReader(size), ranker)
+        return ranker.similar(side, rows, n, filters, metric)
 
     def score(
         self, X: Any, y: None = None, *, entry_weight: Any = None, user_features: Any = None
@@ -287,3 +377,9 @@ class BaseModel(BaseEstimator):
         tags.input_tags.allow_nan = self.feedback.is_predicted
         tags.input_tags.positive_only = not self.feedback.allow_negative
         return tags
+
+
+def _read_asked(rows: Any, side: int, size: int) -> np.ndarray:
+    return read_indices(
+        [rows] if rows is None else rows, f"{SIDE_NAMES[side]}s", size, as_set=False
+    )

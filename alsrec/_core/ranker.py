@@ -6,9 +6,12 @@ import numpy as np
 
 from alsrec._core.dataset import Query
 from alsrec._core.predictor import Predictor, Profiles
+from alsrec._core.rules import ruled_lists
+from alsrec._core.search import Searcher, check_room
+from alsrec._data.entries import Entries
 from alsrec._data.filters import Filters
-from alsrec._data.parameters import check_memory, check_number, check_option
-from alsrec._kernels.ranking import Found, Lists, RankingIndex
+from alsrec._data.parameters import check_number, check_option
+from alsrec._kernels.ranking import Catalogue, Found, Lists, RankingIndex
 
 #: Items and their scores, best first. A short list ends in -1 and minus infinity.
 Ranked = tuple[np.ndarray, np.ndarray]
@@ -24,13 +27,32 @@ class Ranker(NamedTuple):
     def similar(self, side: int, rows: np.ndarray, n: int, filters: Filters, metric: str) -> Ranked:
         return _padded(self.similar_lists(side, rows, n, filters, metric), n)
 
+    def audience(
+        self, users: Query, items: np.ndarray, n: int, exclude_seen: bool, filters: Filters
+    ) -> Ranked:
+        return _padded(self.audience_lists(users, items, n, exclude_seen, filters), n)
+
     def top_lists(self, query: Query, n: int, exclude_seen: bool, filters: Filters) -> Found:
         """As `top`, in memory that follows what the filters leave, however large `n` is."""
-        predictor = self.predictor.for_lists()
         if exclude_seen:
             filters = filters.without(query.seen)
-        solve = predictor.profiles_of_new if exclude_seen else predictor.profiles
-        return self._search(predictor.index(), solve(query, self.n_threads), n, filters)
+        profiles = self._list_profiles(query, exclude_seen)
+        return self._search(self.predictor.for_lists().index(), profiles, n, filters)
+
+    def audience_lists(
+        self, users: Query, items: np.ndarray, n: int, exclude_seen: bool, filters: Filters
+    ) -> Found:
+        """The best of `users` for each of `items`: the same search, with the two sides swapped."""
+        if exclude_seen:
+            filters = filters.without(_by_column(users.seen, items, self.n_threads))
+        vectors, offsets, amounts, links = self._list_profiles(users, exclude_seen)
+        factors, bias, _ = self.predictor.for_lists().catalogue()
+        own = Profiles(factors[items], np.zeros(len(items)) if bias is None else bias[items])
+        if amounts is not None:
+            own = own._replace(amounts=_by_column(links or amounts, items, self.n_threads))
+            own = own._replace(links=links and amounts.transpose(self.n_threads))
+        index = RankingIndex(Catalogue(vectors, offsets.astype(vectors.dtype, copy=False)))
+        return self._search(index, own, n, filters)
 
     def similar_lists(
         self, side: int, rows: np.ndarray, n: int, filters: Filters, metric: str
@@ -55,48 +77,27 @@ class Ranker(NamedTuple):
     def pair_scores(self, query: Query, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return self.predictor.pair_scores(self.profiles(query), rows, columns, self.n_threads)
 
+    def _list_profiles(self, query: Query, exclude_seen: bool) -> Profiles:
+        predictor = self.predictor.for_lists()
+        solve = predictor.profiles_of_new if exclude_seen else predictor.profiles
+        return solve(query, self.n_threads)
+
     def _search(self, index: RankingIndex, profiles: Profiles, n: int, filters: Filters) -> Found:
         check_number("n", n, 1, whole=True)
-        vectors, sparse, n_items = profiles.vectors, profiles.sparse, len(index.catalogue.factors)
-        filters = _prefer_allowed(filters, len(vectors), n_items)
-        lengths = _most_results(filters, len(vectors), n_items, int(n))
-        _check_room(int(lengths.sum()), n, len(vectors))
-        options = filters._asdict()
-        found = index.top(vectors, lengths, sparse=sparse, n_threads=self.n_threads, **options)
-        found.scores[:] += profiles.offsets.repeat(lengths)
+        found = ruled_lists(Searcher(index, profiles, filters, self.n_threads), int(n))
+        found.scores[:] += profiles.offsets.repeat(found.lengths)
         return found
 
 
-def _prefer_allowed(filters: Filters, n_queries: int, n_items: int) -> Filters:
-    """The same filters, with what `banned` leaves as `allowed` if that is quicker.
-
-    Every query may score every banned item, whereas `allowed` costs one pass over the items.
-    """
-    allowed, banned = filters.allowed, filters.banned
-    if banned is None or (allowed is None and 2 * n_queries * len(banned) < n_items):
-        return filters
-    allowed = np.arange(n_items) if allowed is None else allowed
-    return filters._replace(allowed=allowed[~np.isin(allowed, banned)], banned=None)
-
-
-def _most_results(filters: Filters, n_queries: int, n_items: int, n: int) -> np.ndarray:
-    """A bound on the length of each query's list, which is at least 1."""
-    most = np.full(n_queries, min(n, n_items if filters.allowed is None else len(filters.allowed)))
-    if filters.excluded is not None:
-        starts = filters.excluded.indptr.astype(np.int64, copy=False)
-        most = np.minimum(most, n_items - (starts[1:] - starts[:-1]))
-    if filters.candidates is not None:
-        most = np.minimum(most, np.diff(filters.candidates.indptr))
-    return np.maximum(most, 1)
+def _by_column(entries: Entries, columns: np.ndarray, n_threads: int) -> Entries:
+    """These columns, as rows."""
+    is_wanted = np.zeros(entries.n_columns, bool)
+    is_wanted[columns] = True
+    wanted = entries.at(np.flatnonzero(is_wanted[entries.indices]))
+    return wanted.transpose(n_threads).take(columns)
 
 
 def _padded(found: Found, n: int) -> Ranked:
     n_queries = len(found.indptr) - 1
-    _check_room(n_queries * int(n), n, n_queries)
+    check_room(n_queries * int(n), n, n_queries)
     return found.padded(int(n))
-
-
-def _check_room(n_results: int, n: int, n_queries: int) -> None:
-    if (size := 16 * n_results) > 1e8:
-        what = f"Listing n={n:,} results for each of {n_queries:,} rows"
-        check_memory(size, what, "Lower n, or ask for fewer rows at a time.")

@@ -10,6 +10,7 @@ from sklearn.utils.validation import validate_data
 from alsrec._core.dataset import Dataset, Query
 from alsrec._data.entries import SIDE_NAMES, USERS, Entries
 from alsrec._data.features import read_features
+from alsrec._data.item_values import ItemReader
 from alsrec._data.labels import check_labels, labels_of
 from alsrec._data.matrices import with_weights
 from alsrec._kernels.threads import thread_count
@@ -38,11 +39,14 @@ def read_item_labels(X: Any) -> dict[str, np.ndarray]:
     return vars(holder) or ({} if labels is None else {"item_labels_": labels})
 
 
+def item_reader(model: "BaseModel") -> ItemReader:
+    labels = getattr(model, "item_labels_", getattr(model, "feature_names_in_", None))
+    return ItemReader(model.predictor_.n_items, labels)
+
+
 def check_item_labels(model: "BaseModel", X: Any) -> None:
-    fitted = getattr(model, "item_labels_", getattr(model, "feature_names_in_", None))
-    if fitted is not None:
-        fitted = fitted.astype(str) if fitted.dtype == object else fitted
-        check_labels(labels_of(X, "columns"), fitted, "X's columns differ from those in fit")
+    if (labels := labels_of(X, "columns")) is not None:
+        item_reader(model).check_labels(labels, "X's columns differ from those in fit")
 
 
 def read_entries(model: "BaseModel", X: Any, entry_weight: Any) -> Entries:

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from alsrec._core.dataset import Query
 from alsrec._data.entries import Entries
 from alsrec._data.feedback import Cells, Feedback
+from alsrec._data.filters import Filters
 
 
 @dataclass
@@ -27,6 +28,10 @@ class Validation:
     relevant_from: float | None = None
     #: Pairs that are neither listed nor wanted, with the rows and columns of `held`.
     excluded: csr_array | None = None
+    #: What shapes every list. Unlike `excluded`, it does not change what is wanted.
+    filters: Filters = Filters()
+    #: Where a person may be behind several rows of `users`, a number for the one behind each.
+    owners: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         values, weights = self.held.values, self.held.weights
@@ -68,12 +73,22 @@ class Validation:
         history = self.everyone.history
         return np.bincount(history.indices, minlength=history.n_columns)
 
+    @cached_property
+    def audiences(self) -> csr_array:
+        """Items x users: True where the user had the item in training."""
+        history = self.everyone.history
+        return history.pattern(history.n_columns).T.tocsr()
+
     def excluded_among(self, n_columns: int) -> csr_array:
         """True at each excluded pair, in a matrix of this width."""
         shape = len(self.users), n_columns
         excluded = csr_array(shape, dtype=bool) if self.excluded is None else self.excluded.copy()
         excluded.resize(shape)
         return excluded
+
+    def n_owners(self, rows: np.ndarray) -> int:
+        """The number of people behind these distinct rows of `users`."""
+        return len(rows if self.owners is None else np.unique(self.owners[rows]))
 
     def part(self, kept: np.ndarray) -> Self:
         """The test of the events in a mask. What makes a rating relevant stays as in the whole."""

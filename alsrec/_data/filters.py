@@ -1,6 +1,6 @@
 """Which items a search may return, from indices that a user gave."""
 
-from collections.abc import Set
+from collections.abc import Callable, Set
 from typing import Any, NamedTuple, overload
 
 import numpy as np
@@ -8,16 +8,32 @@ from scipy import sparse
 
 from alsrec._data.entries import Entries
 from alsrec._data.sparse_input import check_structure
-from alsrec._kernels.ranking import Lists
+from alsrec._kernels.ranking import Boost, Caps, Lists
+
+#: Takes lists of items. What it returns takes a place in each list, and says how like the item
+#: there each item of that list is, up to 1.
+Similarity = Callable[[np.ndarray], Callable[[np.ndarray], np.ndarray]]
+
+
+class Rules(NamedTuple):
+    """What shapes a list besides the model's scores. The rules are the same for every query."""
+
+    boost: Boost | None = None
+    caps: Caps | None = None
+    reserved: np.ndarray | None = None
+    reserved_share: float = 0.0
+    diversity: float = 0.0
+    similarity: Similarity | None = None
 
 
 class Filters(NamedTuple):
-    """The filters of `RankingIndex.top`, in range and in order."""
+    """The filters of `RankingIndex.top`, in range and in order, and the rules for the rest."""
 
     allowed: np.ndarray | None = None
     banned: np.ndarray | None = None
     candidates: Lists | None = None
     excluded: Lists | None = None
+    rules: Rules = Rules()
 
     def without(self, seen: Entries) -> "Filters":
         """These filters, with `seen` excluded too."""

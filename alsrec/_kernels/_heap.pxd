@@ -18,7 +18,15 @@ cdef inline bint is_worse(
 cdef inline void replace_root(
     floating* scores, index* items, Py_ssize_t size, floating score, Py_ssize_t item
 ) noexcept nogil:
-    cdef Py_ssize_t place = 0, child = 1
+    improve(scores, items, size, 0, score, item)
+
+
+cdef inline void improve(
+    floating* scores, index* items, Py_ssize_t size, Py_ssize_t place, floating score,
+    Py_ssize_t item,
+) noexcept nogil:
+    """Replace the item at `place` with a better one."""
+    cdef Py_ssize_t child = 2 * place + 1
     while child < size:
         if child + 1 < size:
             child += is_worse(scores[child + 1], items[child + 1], scores[child], items[child])

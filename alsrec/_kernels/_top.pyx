@@ -9,6 +9,9 @@ so in a large catalogue it screens with a sketch that has one byte for each fact
 
 The few items with a sparse score s_j are offered first, and marked. The tiles then offer only
 unmarked items, whose s_j is zero, so the bound holds whatever the sign of s.
+
+With caps on groups, a heap keeps only the best `most` of the items whose sole group is the same,
+since no list could hold the others. Items in several groups are left to `extend_lists`.
 """
 
 import numpy as np
@@ -21,7 +24,8 @@ from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
 from alsrec._kernels._blas cimport gemm
-from alsrec._kernels._heap cimport is_worse, replace_root, sort_heap
+from alsrec._kernels._groups cimport Groups, as_groups, count_item, is_in_any
+from alsrec._kernels._heap cimport improve, is_worse, sort_heap
 from alsrec._kernels._product cimport Product, as_csr, clear, multiply_row
 from alsrec._kernels._vectors cimport dot, prefetch
 
@@ -29,10 +33,12 @@ cpdef enum:
     TILE = 256  # Items.
     BLOCK = 256  # Queries. Their scores for one tile stay in the second-level cache.
     MIN_GEMM = 4  # With fewer queries, copying a tile for a matrix product does not pay.
+    PANEL = 64  # Items whose codes lie side by side in a sketch, so that their sums share vectors.
 
 cdef enum:
     STRIP = 32  # Screened scores that are tested at once.
     AHEAD = 8  # Items between the one that is fetched and the one that is used.
+    LONGEST_CAPPED = 512  # Looking through a longer heap for an item's group does not pay.
 
 
 cdef struct Job:
@@ -42,8 +48,8 @@ cdef struct Job:
     const double* query_norms
     const char* factors
     Py_ssize_t factor_stride  # In bytes.
-    const int8_t* sketch  # ? In the order of `order`.
-    const float* sketch_terms  # For each row of it, its unit and the length of its error.
+    const int8_t* sketch  # ? Panels x k x PANEL, in the order of `order`.
+    const float* sketch_terms  # Panels x 2 x PANEL: each item's unit and the length of its error.
     const void* scale  # ?
     const void* bias  # ?
     const int32_t* order
@@ -61,6 +67,9 @@ cdef struct Job:
     const int32_t* excluded
     const int64_t* candidate_starts  # ?
     const int32_t* candidates
+    Groups groups
+    const uint8_t* full  # ? Queries x groups: those that can take no more items.
+    Py_ssize_t n_groups
     const int64_t* best_starts  # Each query's heap has room for at least one item.
     Py_ssize_t* best_items
     void* best_scores
@@ -105,6 +114,22 @@ cdef inline void fetch(const Job* job, int32_t item, Py_ssize_t n_bytes) noexcep
         prefetch(job.factors + item * job.factor_stride + min(line, n_bytes - 1))
 
 
+cdef inline Py_ssize_t rival(
+    const Groups* groups, int32_t item, const floating* scores, const Py_ssize_t* best,
+    Py_ssize_t size,
+) noexcept nogil:
+    """The place in a heap that `item` must win: its group's worst at the cap, or else the root."""
+    cdef Py_ssize_t i, worst = 0, count = 0
+    if not groups.sole or groups.sole[item] < 0 or size > LONGEST_CAPPED:
+        return 0
+    for i in range(size):
+        if best[i] >= 0 and groups.sole[best[i]] == groups.sole[item]:
+            if not count or is_worse(scores[i], best[i], scores[worst], best[worst]):
+                worst = i
+            count += 1
+    return worst if count >= groups.most else 0
+
+
 cdef void offer(
     const Job* job, Py_ssize_t query, const int32_t* items, Py_ssize_t count,
     const floating* sparse, floating* scores,
@@ -113,12 +138,14 @@ cdef void offer(
     cdef const floating* x = <const floating*> job.queries + query * job.k
     cdef Py_ssize_t* best = job.best_items + job.best_starts[query]
     cdef floating score
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, place, size = heap_size(job, query)
     cdef int32_t item
     for i in range(count):
         if i + AHEAD < count:
             fetch(job, items[i + AHEAD], job.k * sizeof(floating))
         item = items[i]
+        if job.full and is_in_any(&job.groups, item, job.full + query * job.n_groups):
+            continue
         score = dot(x, <const floating*> (job.factors + item * job.factor_stride), job.k)
         if job.scale:
             score *= (<const floating*> job.scale)[item]
@@ -126,8 +153,11 @@ cdef void offer(
             score += (<const floating*> job.bias)[item]
         if sparse:
             score += sparse[item]
-        if is_worse(scores[0], best[0], score, item) and not is_excluded(job, query, item):
-            replace_root(scores, best, heap_size(job, query), score, item)
+        if not is_worse(scores[0], best[0], score, item):
+            continue
+        place = rival(&job.groups, item, scores, best, size)
+        if is_worse(scores[place], best[place], score, item) and not is_excluded(job, query, item):
+            improve(scores, best, size, place, score, item)
 
 
 cdef inline double cutoff(const Job* job, floating worst, double bound) noexcept nogil:
@@ -185,13 +215,20 @@ cdef void bound_tile(
     cdef const floating* x = <const floating*> job.queries + query * job.k
     cdef const int8_t* codes = job.sketch + tile * TILE * job.k
     cdef const float* terms = job.sketch_terms + tile * TILE * 2
-    cdef floating total
-    cdef Py_ssize_t i, f
-    for i in range(count):
-        total = 0
+    cdef floating norm = job.query_norms[query]
+    cdef floating totals[PANEL]
+    cdef Py_ssize_t panel, i, f
+    for panel in range((count + PANEL - 1) // PANEL):
+        for i in range(PANEL):
+            totals[i] = 0
         for f in range(job.k):
-            total += x[f] * codes[i * job.k + f]
-        products[i] = terms[2 * i] * total + terms[2 * i + 1] * job.query_norms[query]
+            prefetch(codes + 32 * PANEL)
+            for i in range(PANEL):
+                totals[i] += x[f] * <floating> <int32_t> codes[i]
+            codes += PANEL
+        for i in range(PANEL):
+            products[panel * PANEL + i] = terms[i] * totals[i] + terms[PANEL + i] * norm
+        terms += 2 * PANEL
 
 
 cdef inline int screen(
@@ -337,11 +374,12 @@ def top(
     const floating[:, ::1] queries, const double[::1] query_norms,
     const floating[:, :] factors, const floating[::1] scale, const floating[::1] bias,
     const int32_t[::1] order, const double[::1] max_norm, const double[::1] max_bias,
-    const int8_t[:, ::1] sketch, const float[:, ::1] sketch_terms,
+    const int8_t[:, :, ::1] sketch, const float[:, :, ::1] sketch_terms,
     weights, links, Py_ssize_t first_query,
     const int32_t[::1] allowed, const int32_t[::1] banned,
     const int64_t[::1] excluded_starts, const int32_t[::1] excluded,
     const int64_t[::1] candidate_starts, const int32_t[::1] candidates,
+    caps, const uint8_t[:, ::1] full,
     const int64_t[::1] best_starts, Py_ssize_t[::1] best_items, floating[::1] best_scores,
     int n_threads,
 ):
@@ -362,10 +400,13 @@ def top(
         banned=address(banned), n_banned=0 if banned is None else banned.shape[0],
         excluded_starts=address(excluded_starts), excluded=address(excluded),
         candidate_starts=address(candidate_starts), candidates=address(candidates),
+        groups=as_groups(caps), full=NULL, n_groups=0,
         best_starts=&best_starts[0], best_items=&best_items[0], best_scores=&best_scores[0],
     )
     if sketch is not None:
-        job.sketch, job.sketch_terms = &sketch[0, 0], &sketch_terms[0, 0]
+        job.sketch, job.sketch_terms = &sketch[0, 0, 0], &sketch_terms[0, 0, 0]
+    if full is not None:
+        job.full, job.n_groups = &full[0, 0], full.shape[1]
     cdef Py_ssize_t n_queries = queries.shape[0], block
     cdef Py_ssize_t size = min(<Py_ssize_t> BLOCK, (n_queries + n_threads - 1) // n_threads)
     cdef Py_ssize_t n_scratch = TILE * (BLOCK + 1) + (TILE + BLOCK) * job.k
@@ -388,6 +429,65 @@ def top(
             &sums[threadid(), 0] if n_sums else <floating*> NULL,
             &touched[threadid(), 0] if n_sums else NULL, &marks[threadid(), 0] if n_sums else NULL,
         )
+
+
+def extend_lists(
+    const Py_ssize_t[::1] rows, const int64_t[::1] offered_starts, const Py_ssize_t[::1] offered,
+    const floating[::1] offered_scores, caps, Py_ssize_t n_items,
+    const int64_t[::1] starts, const int64_t[::1] limits, int64_t[::1] lengths,
+    Py_ssize_t[::1] items, floating[::1] scores,
+):
+    """Extend each list rows[i] with those of the i-th offered items that it lacks and has room for.
+
+    List r has lengths[r] items from starts[r] on, best first, and may grow to limits[r].
+    """
+    cdef Groups groups = as_groups(caps)
+    cdef int32_t[::1] counts = np.zeros(1 if caps is None else caps.groups.n_groups, np.int32)
+    cdef uint8_t[::1] full = np.zeros(counts.shape[0], np.uint8)
+    cdef uint8_t[::1] is_listed = np.zeros(n_items, np.uint8)
+    cdef Py_ssize_t i, j, first, end, place, item
+    with nogil:
+        for i in range(rows.shape[0]):
+            first = starts[rows[i]]
+            end = first + lengths[rows[i]]
+            for j in range(first, end):
+                is_listed[items[j]] = True
+                count_item(&groups, items[j], 1, &counts[0], &full[0])
+            for j in range(offered_starts[i], offered_starts[i + 1]):
+                item = offered[j]
+                if item < 0 or end - first >= limits[rows[i]]:
+                    break
+                if is_listed[item] or (groups.starts and is_in_any(&groups, item, &full[0])):
+                    continue
+                count_item(&groups, item, 1, &counts[0], &full[0])
+                place, end = end, end + 1
+                while place > first and is_worse(
+                    scores[place - 1], items[place - 1], offered_scores[j], item
+                ):
+                    items[place], scores[place] = items[place - 1], scores[place - 1]
+                    place -= 1
+                items[place], scores[place] = item, offered_scores[j]
+            lengths[rows[i]] = end - first
+            for j in range(first, end):
+                is_listed[items[j]] = False
+                count_item(&groups, items[j], -1, &counts[0], &full[0])
+
+
+def mark_full(
+    const Py_ssize_t[::1] rows, caps, const int64_t[::1] starts, const int64_t[::1] lengths,
+    const Py_ssize_t[::1] items, uint8_t[:, ::1] full,
+):
+    """Flag in row i of `full`, which starts as zeros, the groups that list rows[i] has filled."""
+    cdef Groups groups = as_groups(caps)
+    cdef int32_t[::1] counts = np.zeros(full.shape[1], np.int32)
+    cdef uint8_t[::1] ignored = np.empty(full.shape[1], np.uint8)
+    cdef Py_ssize_t i, j
+    with nogil:
+        for i in range(rows.shape[0]):
+            for j in range(starts[rows[i]], starts[rows[i]] + lengths[rows[i]]):
+                count_item(&groups, items[j], 1, &counts[0], &full[i, 0])
+            for j in range(starts[rows[i]], starts[rows[i]] + lengths[rows[i]]):
+                count_item(&groups, items[j], -1, &counts[0], &ignored[0])
 
 
 def pair_scores(

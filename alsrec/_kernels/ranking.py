@@ -18,6 +18,8 @@ else:
 
 #: A sketch is made for factors of so many bytes, once so many lone queries have shown it will pay.
 _SKETCH_BYTES, _SKETCH_QUERIES = 2**23, 30
+#: For so many queries it pays to sort boosted items into tiles of their own, at so many levels.
+_RETILE_QUERIES, _BOOST_LEVELS = 16, 4
 
 
 class Catalogue(NamedTuple):
@@ -33,6 +35,51 @@ class Lists(NamedTuple):
 
     indptr: np.ndarray
     indices: np.ndarray
+
+
+class Boost(NamedTuple):
+    """What is added to the scores of some distinct items."""
+
+    items: np.ndarray
+    amounts: np.ndarray
+
+
+class Groups(NamedTuple):
+    """The groups that items are in. There is at least one, which may be empty."""
+
+    #: A list for each item, with int64 offsets and int32 groups.
+    of_items: Lists
+    #: The group of an item that is in just one, and otherwise -1.
+    sole: np.ndarray
+    #: For each group, the number of items that are in it alone.
+    n_sole: np.ndarray
+
+    @classmethod
+    def of(cls, of_items: Lists) -> "Groups":
+        starts, members = of_items = _for_kernel(of_items)
+        sole, is_sole = np.full(len(starts) - 1, -1, np.int32), np.diff(starts) == 1
+        sole[is_sole] = members[starts[:-1][is_sole]]
+        return cls(of_items, sole, np.bincount(sole[is_sole], minlength=members.max(initial=0) + 1))
+
+    @property
+    def n_groups(self) -> int:
+        return len(self.n_sole)
+
+    @property
+    def overlap(self) -> bool:
+        return bool(len(self.of_items.indices) > self.n_sole.sum())
+
+
+class Caps(NamedTuple):
+    """A list may hold at most `most` items of each group."""
+
+    groups: Groups
+    most: int
+
+    @property
+    def longest(self) -> int:
+        """A bound on the length of a list."""
+        return len(self.groups.sole) - int(np.maximum(self.groups.n_sole - self.most, 0).sum())
 
 
 class Found(NamedTuple):
@@ -67,6 +114,29 @@ class Found(NamedTuple):
         places = self.indptr[owners] + ranks
         real = self.items[places] >= 0
         return owners[real], ranks[real], places[real]
+
+
+class Drafts:
+    """Lists that several searches fill in turn. Each stays best first, and within the caps."""
+
+    def __init__(self, room: np.ndarray, caps: Caps | None, catalogue: Catalogue) -> None:
+        starts, factors = np.append(0, room.cumsum()), catalogue.factors
+        items, scores = np.full(starts[-1], -1), np.full(starts[-1], -np.inf, factors.dtype)
+        self.found, self.lengths = Found(starts, items, scores), np.zeros(len(room), np.int64)
+        self._caps, self._n_items = caps, len(factors)
+
+    def extend(self, rows: np.ndarray, offered: Found, limits: np.ndarray) -> None:
+        """Go down the `offered` list of each of `rows`, and take what fits until its limit."""
+        (starts, *arrays), rules = self.found, (self._caps, self._n_items)
+        _top.extend_lists(rows, *offered, *rules, starts, limits, self.lengths, *arrays)
+
+    def full_groups(self, rows: np.ndarray) -> np.ndarray | None:
+        """Rows x groups: whether the list can take no more of the group. None where all can."""
+        if self._caps is None or not self.lengths[rows].any():
+            return None
+        full = np.zeros((len(rows), self._caps.groups.n_groups), np.uint8)
+        _top.mark_full(rows, self._caps, self.found.indptr, self.lengths, self.found.items, full)
+        return full
 
 
 class SparseRows(Protocol):
@@ -139,12 +209,14 @@ class RankingIndex:
         self._norms = _scaled_norms(catalogue, slice(None))
         # Norms within 2% count as equal, which keeps those items in the order of their memory.
         steps = np.round(-32 * np.log2(np.clip(self._norms, 1e-100, 1e100))).astype(np.int16)
-        self._order = np.argsort(steps, kind="stable").astype(np.int32)
-        self._places = np.empty_like(self._order)
-        self._places[self._order] = np.arange(len(steps))
+        self._set_order(np.argsort(steps, kind="stable").astype(np.int32))
         self._max_norm, self._max_bias = self._bounds(self._order)
         self._n_updated = self._n_lone_queries = 0
         self._sketch: Sketch | None = None
+
+    def _set_order(self, order: np.ndarray) -> None:
+        self._order, self._places = order, np.empty_like(order)
+        self._places[order] = np.arange(len(order))
 
     def _bounds(self, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         starts = np.arange(0, len(order), _top.TILE)
@@ -179,16 +251,23 @@ class RankingIndex:
         if catalogue.bias is not None:
             np.maximum.at(self._max_bias, tiles, catalogue.bias[items])
         if self._sketch is not None:
-            self._sketch.write(self._places[items], catalogue.factors, items)
+            self._sketch.write(self._places[items], items, catalogue.factors, catalogue.scale)
         self._n_updated += len(items)
+
+    def boosted(self, boost: Boost, queries: np.ndarray) -> "RankingIndex":
+        """A twin for one request, whose catalogue has `boost` in its bias."""
+        self._sketch_for(len(queries))
+        return _BoostedIndex(self, boost, queries)
 
     def _sketch_for(self, n_queries: int) -> Sketch | None:
         factors, _, scale = self.catalogue
         is_suited = factors.nbytes >= _SKETCH_BYTES and factors.dtype == np.float32
-        if self._sketch is None and is_suited and scale is None and n_queries < _top.MIN_GEMM:
+        if self._sketch is None and is_suited and n_queries < _top.MIN_GEMM:
             self._n_lone_queries += 1
             if self._n_lone_queries == _SKETCH_QUERIES:
-                self._sketch = Sketch(factors, self._order)
+                sketch = Sketch(factors.shape[1], _top.PANEL)
+                sketch.write(np.arange(len(factors)), self._order, factors, scale)
+                self._sketch = sketch
         return self._sketch
 
     def unit_rows(self, items: np.ndarray) -> np.ndarray:
@@ -206,6 +285,8 @@ class RankingIndex:
         banned: np.ndarray | None = None,
         excluded: Lists | None = None,
         candidates: Lists | None = None,
+        caps: Caps | None = None,
+        full: np.ndarray | None = None,
         n_threads: int = 1,
     ) -> Found:
         """The `n` best items of each query and their scores, best first, then lowest index first.
@@ -214,6 +295,9 @@ class RankingIndex:
 
         `allowed` and `banned` hold ascending distinct items and apply to every query. `excluded`
         and `candidates` have a list for each query. The caller has checked that all are in range.
+
+        With `caps`, it may pass over items that no capped list could hold, and it passes over
+        those in a query's `full` groups. `Drafts` makes capped lists of what is found.
         """
         factors, bias, scale = self.catalogue
         queries = np.ascontiguousarray(queries, factors.dtype)
@@ -237,7 +321,7 @@ class RankingIndex:
         # The order holds only allowed items, but the sparse part may name others.
         allowed = None if allowed is None or sparse is None else allowed.astype(np.int32)
         banned = None if banned is None else np.ascontiguousarray(banned, np.int32)
-        excluded, candidates = _for_kernel(excluded), _for_kernel(candidates)
+        excluded, candidates = (each and _for_kernel(each) for each in (excluded, candidates))
         # A place in a heap costs about as much as a thousand multiply-adds.
         work = len(order) * factors.shape[1] / 4 + 1000 * size / len(queries)
         work += 0 if sparse is None else _work_per_query(sparse)
@@ -260,6 +344,8 @@ class RankingIndex:
                     banned,
                     *_of_rows(excluded, rows),
                     *_of_rows(candidates, rows),
+                    caps,
+                    None if full is None else full[rows],
                     starts[rows.start : rows.stop + 1],
                     items,
                     scores,
@@ -268,9 +354,43 @@ class RankingIndex:
         return Found(starts, items, scores)
 
 
-def _for_kernel(lists: Lists | None) -> Lists | None:
-    if lists is None:
-        return None
+class _BoostedIndex(RankingIndex):
+    """It shares the arrays of the index that it was made from, and never writes to them."""
+
+    def __init__(self, index: RankingIndex, boost: Boost, queries: np.ndarray) -> None:
+        vars(self).update(vars(index).copy())
+        (factors, bias, scale), (items, amounts) = index.catalogue, boost
+        bias = np.zeros(len(factors), factors.dtype) if bias is None else bias.copy()
+        bias[items] += amounts
+        self.catalogue = Catalogue(factors, bias, scale)
+        self._n_lone_queries = _SKETCH_QUERIES  # A twin does not live to gain from its own sketch.
+        if len(queries) < _RETILE_QUERIES or not amounts.any():
+            self._max_bias = self._max_bias.copy()
+            tiles = self._places[items] // _top.TILE
+            np.maximum.at(self._max_bias, tiles, bias[items].astype(np.float64))
+        else:
+            self._retile(boost, queries)
+
+    def _retile(self, boost: Boost, queries: np.ndarray) -> None:
+        """Put items of like boosts together, since one would keep its tile from being skipped."""
+        items, amounts = boost
+        low, high = amounts.min(initial=0), amounts.max(initial=0)
+        steps = np.linspace(low, high, _BOOST_LEVELS + 1)[1:-1]
+        levels = np.full(len(self._order), -steps.searchsorted(0), np.int8)
+        levels[self._places[items]] = -steps.searchsorted(amounts)
+        order = self._order[np.argsort(levels, kind="stable")]
+        max_norm, max_bias = self._bounds(order)
+        # The likeliest tiles go first, so that lists are soon hard to beat. A short one stays last.
+        n_whole = len(order) // _top.TILE
+        hopes = np.median(row_norms(queries[:256])) * max_norm + max_bias
+        tiles = np.append(np.argsort(-hopes[:n_whole]), np.arange(n_whole, len(hopes)))
+        whole = order[: n_whole * _top.TILE].reshape(-1, _top.TILE)
+        whole[:] = whole[tiles[:n_whole]]
+        self._set_order(order)
+        self._max_norm, self._max_bias, self._sketch = max_norm[tiles], max_bias[tiles], None
+
+
+def _for_kernel(lists: Lists) -> Lists:
     return Lists(
         np.ascontiguousarray(lists.indptr, np.int64), np.ascontiguousarray(lists.indices, np.int32)
     )

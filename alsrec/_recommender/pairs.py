@@ -46,7 +46,8 @@ def read_test(
     everyone = Query(partial(fitted.entries, "be evaluated"), None, None, fitted.feedback, events)
     held = Cells(rows, columns, values, weights)
     held = held.take(~missing) if (missing := np.isnan(values)).any() else held
-    test = Validation(fitted.feedback, users, everyone, held)
+    owners = users.owners if isinstance(users, QueryInContext) else None
+    test = Validation(fitted.feedback, users, everyone, held, owners=owners)
     if not (exclude_seen or fitted.feedback.is_predicted):
         _refuse_lack_of_repeats(fitted, test)
     return test

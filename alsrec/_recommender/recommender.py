@@ -11,6 +11,7 @@ from sklearn.utils import RegressorTags, Tags
 from sklearn.utils.validation import check_is_fitted
 
 from alsrec._core import BaseModel, measures
+from alsrec._core.options import ListOptions
 from alsrec._data.entries import ITEMS, SIDE_NAMES, USERS
 from alsrec._data.feedback import Counts
 from alsrec._data.ids import read_ids
@@ -21,6 +22,7 @@ from alsrec._recommender.keyed_features import read_keyed
 from alsrec._recommender.layout import Layout
 from alsrec._recommender.pairs import read_pairs, read_test
 from alsrec._recommender.training import Training, with_ids
+from alsrec._recommender.visitors import read_visitors
 
 
 @dataclass(eq=False, repr=False)
@@ -213,6 +215,12 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
         banned: Any = None,
         candidates: Any = None,
         exclude: Any = None,
+        boost: Any = None,
+        groups: Any = None,
+        max_per_group: int | None = None,
+        diversity: float = 0.0,
+        reserved: Any = None,
+        reserved_share: float | None = None,
     ) -> Any:
         """Find the best items for each user. An unknown user gets those that suit most people.
 
@@ -234,6 +242,19 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
             are ignored.
         candidates, exclude : table of (user, item) pairs or {user: items}, default=None
             The same for each user alone. A user who has no candidates gets no items.
+        boost : dict, pandas Series or table of two columns, default=None
+            From item ids to what is added to their scores. The unit is that of the ``score``
+            column, which includes it. :doc:`/rules` says how to choose a size.
+        groups : dict, pandas Series or table of two columns, default=None
+            From item ids to a label, or to a list of labels. An item with none has no cap.
+        max_per_group : int, default=None
+            The most items of one group in a list. Lower items take the places that this frees.
+        diversity : float, default=0.0
+            From 0 to 1: how much of the score to give up for items unlike those above them.
+        reserved : column of item ids, default=None
+            Items that get places whatever their scores, such as new ones.
+        reserved_share : float, default=None
+            The least share of `n`, rounded up, that goes to each user's best `reserved` items.
 
         Returns
         -------
@@ -242,9 +263,12 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
             as `users` if that is a series, and otherwise as the table given to `fit`. With a table
             as `context`, a first column ``query`` has the position of each list's row in it.
         """
+        options = ListOptions(
+            allowed, banned, boost, groups, max_per_group, diversity, reserved, reserved_share
+        )
         with (fitted := self._state()).lock.reading():
-            options = serving.ListOptions.read(fitted.ids[ITEMS], n, allowed, banned, exclude_seen)
-            return serving.recommend(fitted, users, options, candidates, exclude, context)
+            request = serving.Request.read(fitted, ITEMS, n, options, exclude_seen)
+            return serving.recommend(fitted, users, request, candidates, exclude, context)
 
     def recommend_from_history(
         self,
@@ -257,6 +281,12 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
         exclude_seen: bool = True,
         allowed: Any = None,
         banned: Any = None,
+        boost: Any = None,
+        groups: Any = None,
+        max_per_group: int | None = None,
+        diversity: float = 0.0,
+        reserved: Any = None,
+        reserved_share: float | None = None,
     ) -> Any:
         """Find the best items for visitors known only by what they did. The model does not change.
 
@@ -271,15 +301,90 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
         n, context, exclude_seen, allowed, banned
             As in `recommend`. A table as `context` has a row for each visitor, in the order in
             which they first appear in `history`.
+        boost, groups, max_per_group, diversity, reserved, reserved_share
+            As in `recommend`.
 
         Returns
         -------
         table
             As in `recommend`. For one visitor's items, it has no ``user`` column.
         """
+        options = ListOptions(
+            allowed, banned, boost, groups, max_per_group, diversity, reserved, reserved_share
+        )
         with (fitted := self._state()).lock.reading():
-            options = serving.ListOptions.read(fitted.ids[ITEMS], n, allowed, banned, exclude_seen)
-            return serving.for_visitors(fitted, history, y, sample_weight, options, context)
+            request = serving.Request.read(fitted, ITEMS, n, options, exclude_seen)
+            visitors = read_visitors(fitted, history, y, sample_weight)
+            return serving.for_visitors(fitted, visitors, request, context)
+
+    def recommend_users(
+        self,
+        items: Any,
+        n: int = 10,
+        *,
+        context: Any = None,
+        exclude_seen: bool = True,
+        allowed: Any = None,
+        banned: Any = None,
+    ) -> Any:
+        """Find the users who score highest for each item, by the scores of `recommend`.
+
+        Parameters
+        ----------
+        items : id or column of ids
+            Known items. A call passes over all users, so ask for many items at once.
+        n : int, default=10
+            The most users for each item.
+        context : dict, default=None
+            A value for some of the context columns.
+        exclude_seen : bool, default=True
+            Whether to leave out the users who have had the item.
+        allowed, banned : column of user ids, default=None
+            The only users to choose from, and users to leave out.
+
+        Returns
+        -------
+        table
+            Columns ``item``, ``user``, ``rank`` and ``score``.
+        """
+        options = ListOptions(allowed, banned)
+        with (fitted := self._state()).lock.reading():
+            request = serving.Request.read(fitted, USERS, n, options, exclude_seen)
+            return serving.audience(fitted, items, request, context)
+
+    def user_vectors(
+        self, users: Any = None, *, history: Any = None, y: Any = None, sample_weight: Any = None
+    ) -> np.ndarray:
+        """Give users the vectors with which to search an index of `item_vectors`.
+
+        Parameters
+        ----------
+        users : id or column of ids, default=None
+            An unknown user gets the vector that suits most people. None means all of `user_ids_`.
+        history, y, sample_weight : default=None
+            In place of `users`, visitors as in `recommend_from_history`.
+
+        Returns
+        -------
+        vectors : ndarray of shape (n_users, width)
+            A row for each of `users`, or for each visitor in the order of first appearance.
+        """
+        with (fitted := self._state()).lock.reading():
+            return serving.user_vectors(fitted, users, history, y, sample_weight)
+
+    def item_vectors(self) -> np.ndarray:
+        """Give the items vectors whose products with `user_vectors` are the scores of `recommend`.
+
+        Biases and trends are folded in. Links between items, repeats and context are left out: see
+        :ref:`vectors`.
+
+        Returns
+        -------
+        vectors : ndarray of shape (n_items, width)
+            A row for each of `item_ids_`.
+        """
+        with (fitted := self._state()).lock.reading():
+            return serving.item_vectors(fitted)
 
     def similar_items(
         self,
@@ -484,8 +589,8 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
 
     def _similar(self, side: int, values: Any, n: int, choice: tuple[Any, Any], metric: str) -> Any:
         with (fitted := self._state()).lock.reading():
-            options = serving.ListOptions.read(fitted.ids[side], n, *choice)
-            return serving.similar(fitted, side, values, options, metric)
+            request = serving.Request.read(fitted, side, n, ListOptions(*choice))
+            return serving.similar(fitted, side, values, request, metric)
 
     def _add_features(self, side: int, features: Any) -> Self:
         with self._state().lock.unchanging:

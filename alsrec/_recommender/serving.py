@@ -7,19 +7,20 @@ import numpy as np
 
 from alsrec._context.columns import codes_of, read_request
 from alsrec._context.layer import QueryInContext
-from alsrec._core import Query
-from alsrec._data.entries import ITEMS, SIDE_NAMES, USERS, Entries
+from alsrec._core import Query, vectors
+from alsrec._core.options import ListOptions
+from alsrec._data.entries import ITEMS, SIDE_NAMES, USERS
 from alsrec._data.filters import Filters, pair_lists
 from alsrec._data.ids import IdIndex, Ids, IdType, read_ids
+from alsrec._data.item_values import IdReader
 from alsrec._data.parameters import check_number, check_option
-from alsrec._data.tables import Table, is_table, make_table, series_kind
+from alsrec._data.tables import make_table, series_kind
 from alsrec._kernels.ranking import Found, Lists
-from alsrec._recommender.events import read_events
 from alsrec._recommender.fitted import Fitted
-from alsrec._recommender.timed_events import extended_log, in_order
+from alsrec._recommender.visitors import Visitors, read_visitors
 
 
-class ListOptions(NamedTuple):
+class Request(NamedTuple):
     """What kind of list was asked for."""
 
     n: int
@@ -28,18 +29,24 @@ class ListOptions(NamedTuple):
 
     @classmethod
     def read(
-        cls, index: IdIndex, n: int, allowed: Any, banned: Any, exclude_seen: bool = False
-    ) -> "ListOptions":
+        cls, fitted: Fitted, side: int, n: int, options: ListOptions, exclude_seen: bool = False
+    ) -> "Request":
+        """For lists of users, or of items."""
         check_number("n", n, 1, whole=True)
         check_option("exclude_seen", exclude_seen, False, True)
-        filters = Filters(_known(index, allowed, "allowed"), _known(index, banned, "banned"))
-        return cls(min(n, len(index)), bool(exclude_seen), filters)
+        filters = read_options(fitted, options, side)
+        return cls(min(n, fitted.shape[side]), bool(exclude_seen), filters)
+
+
+def read_options(fitted: Fitted, options: ListOptions, side: int = ITEMS) -> Filters:
+    names = SIDE_NAMES[side], (fitted.layout.names or SIDE_NAMES)[side]
+    return options.read(IdReader.of(fitted.ids[side], *names), fitted.model.ranker())
 
 
 def recommend(
-    fitted: Fitted, users: Any, options: ListOptions, candidates: Any, exclude: Any, context: Any
+    fitted: Fitted, users: Any, request: Request, candidates: Any, exclude: Any, context: Any
 ) -> Any:
-    n, exclude_seen, filters = options
+    n, exclude_seen, filters = request
     asked, kind = _read_asked(fitted, USERS, users)
     filters = filters._replace(
         candidates=_pairs(fitted, asked, candidates, "candidates"),
@@ -56,55 +63,54 @@ def recommend(
     return _ranked_table(kind, asked, SIDE_NAMES, fitted.ids[ITEMS], found, by_row)
 
 
-def for_visitors(
-    fitted: Fitted, history: Any, y: Any, sample_weight: Any, options: ListOptions, context: Any
-) -> Any:
-    index, timeline, times = fitted.ids[ITEMS], fitted.timeline, None
-    if of_many := is_table(history):
-        table = Table(history, "history")
-        visitors, items = fitted.layout.read(table)
-        visitors.refuse_lookalikes()
-        kind = None if table.kind == "numpy" else table.kind
-        if timeline is not None:
-            times = timeline.clock.read(table, fitted.layout.keys(table)).numbers
-    else:
-        items, kind = read_ids(history, "history"), series_kind(history)
-        visitors = Ids(np.zeros_like(items.codes), np.zeros(1, np.int64), IdType(), "")
-        times = None if timeline is None else np.arange(len(items.codes), dtype=np.float64)
-    # Visitors go by number, so that one whose rows are all dropped keeps a place.
-    numbers = np.arange(len(visitors.distinct))
-    ids = visitors._replace(distinct=numbers), items
-    events = read_events(ids, y, sample_weight, fitted.feedback, fitted.dtype, times=times)
-    events = events.standing(fitted.feedback)
-    cells = events.cells(events.users.distinct[events.users.codes], index.locate(events.items))
-    known, shape, log = cells.columns >= 0, (len(numbers), len(index)), None
-    entries = fitted.feedback.merge(cells := cells.take(known), shape)
-    if timeline is not None and events.times is not None:
-        times, clock = events.times[known], timeline.clock
-        users = cells.rows if fitted.model.reads_order else None
-        moments = clock.moments(times, users) if of_many else in_order(times)
-        empty = Entries.empty(shape, moments.dtype)  # `log_of` would pass over all items.
-        log = extended_log(empty, empty, cells, moments, fitted.feedback)
-    features = fitted.model.predictor_.no_features(USERS, len(numbers))
-    query = Query(
-        entries, None, features, fitted.feedback, log, timeline.fading if timeline else None
-    )
-    if (by_row := _is_by_row(context)) and of_many:
-        numbers = np.argsort(np.unique(visitors.codes, return_index=True)[1])
-    query, asked = _in_context(fitted, query, visitors._replace(codes=numbers), context)
-    found, names = (
-        fitted.ranker_for(query).top_lists(query, *options),
-        ("user" if of_many else None, "item"),
-    )
-    return _ranked_table(kind or fitted.layout.kind, asked, names, index, found, by_row)
+def for_visitors(fitted: Fitted, visitors: Visitors, request: Request, context: Any) -> Any:
+    by_row = _is_by_row(context)
+    rows = visitors.by_appearance() if by_row else np.arange(len(visitors.query))
+    query, asked = _in_context(fitted, visitors.query, visitors.ids._replace(codes=rows), context)
+    found = fitted.ranker_for(query).top_lists(query, *request)
+    names = "user" if visitors.are_named else None, "item"
+    return _ranked_table(visitors.kind, asked, names, fitted.ids[ITEMS], found, by_row)
 
 
-def similar(fitted: Fitted, side: int, values: Any, options: ListOptions, metric: str) -> Any:
+def audience(fitted: Fitted, items: Any, request: Request, context: Any) -> Any:
+    if _is_by_row(context):
+        raise TypeError("recommend_users takes context as a dict, which holds for all users.")
+    asked, kind = _read_asked(fitted, ITEMS, items)
+    columns = _require(fitted.ids[ITEMS], asked, "Only known items have an audience.")
+    index, rows = fitted.ids[USERS], np.arange(fitted.shape[USERS])
+    users = fitted.query(rows, "leave out seen items" if request.exclude_seen else "recommend")
+    users = _in_context(fitted, users, Ids(rows, index.ids, index.type, "users"), context)[0]
+    found = fitted.ranker_for(users).audience_lists(users, columns, *request)
+    return _ranked_table(kind, asked, ("item", "user"), index, found)
+
+
+def user_vectors(
+    fitted: Fitted, users: Any, history: Any, y: Any, sample_weight: Any
+) -> np.ndarray:
+    vectors.require_vectors(fitted.model.predictor_)
+    predictor, n_threads = fitted.ranker()
+    if history is not None:
+        if users is not None:
+            raise ValueError("user_vectors takes users or a history, but was given both.")
+        visitors = read_visitors(fitted, history, y, sample_weight)
+        return vectors.user_vectors(predictor, visitors.query, n_threads)[visitors.by_appearance()]
+    if y is not None or sample_weight is not None:
+        raise ValueError("y and sample_weight go with a history. Pass one, or leave them out.")
+    index = fitted.ids[USERS]
+    rows = np.arange(len(index)) if users is None else index.locate(read_ids(users, "users"))
+    return vectors.user_vectors(predictor, fitted.query(rows, "give users' vectors"), n_threads)
+
+
+def item_vectors(fitted: Fitted) -> np.ndarray:
+    vectors.require_vectors(fitted.model.predictor_)
+    return vectors.item_vectors(fitted.ranker().predictor)
+
+
+def similar(fitted: Fitted, side: int, values: Any, request: Request, metric: str) -> Any:
     name, index = SIDE_NAMES[side], fitted.ids[side]
     asked, kind = _read_asked(fitted, side, values)
-    each_once = asked._replace(codes=np.arange(len(asked.distinct)))
-    rows = index.require(each_once, f"Only known {name}s have neighbours.")
-    found = fitted.model.ranker().similar_lists(side, rows, options.n, options.filters, metric)
+    rows = _require(index, asked, f"Only known {name}s have neighbours.")
+    found = fitted.model.ranker().similar_lists(side, rows, request.n, request.filters, metric)
     return _ranked_table(kind, asked, (name, f"similar_{name}"), index, found)
 
 
@@ -157,11 +163,9 @@ def _in_context(fitted: Fitted, users: Query, asked: Ids, context: Any) -> tuple
     return QueryInContext(users, asked.codes, codes), each
 
 
-def _known(index: IdIndex, values: Any, name: str) -> np.ndarray | None:
-    if values is None:
-        return None
-    positions = index.locate_distinct(read_ids(values, name))
-    return np.sort(positions[positions >= 0])
+def _require(index: IdIndex, asked: Ids, advice: str) -> np.ndarray:
+    """The position of each distinct id."""
+    return index.require(asked._replace(codes=np.arange(len(asked.distinct))), advice)
 
 
 def _read_asked(fitted: Fitted, side: int, values: Any) -> tuple[Ids, str]:

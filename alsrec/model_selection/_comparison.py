@@ -59,7 +59,9 @@ def compare(
     half_lives: dict[str, Any] = {}
     if of_lists := [name for name in names if name not in RATING_ERRORS]:
         trends = _trends(timeline, test) if timeline else None
-        baselines = list_baselines(test, trends, ranker.n_threads, ask)
+        # A boost is in the unit of the model's scores, which means nothing to a baseline.
+        filters = test.filters._replace(rules=test.filters.rules._replace(boost=None))
+        baselines = list_baselines(replace(test, filters=filters), trends, ranker.n_threads, ask)
         for name, (answers, half_life) in baselines.items():
             entrants[name] = answers, of_lists
             if timeline and half_life:
@@ -105,9 +107,11 @@ def _summary(
         who: {key: e.standard_error for key, e in own.items()} for who, own in found.items()
     }
     if set(names).intersection(RANKING) and not set(names).intersection(RATING_ERRORS):
-        result.n_users = int(np.count_nonzero(np.diff(test.relevant.indptr)))
+        result.n_users = test.n_owners(np.flatnonzero(np.diff(test.relevant.indptr)))
     else:
-        result.n_users = int(np.count_nonzero(np.bincount(test.held.rows, test.held.weights)))
+        result.n_users = test.n_owners(
+            np.flatnonzero(np.bincount(test.held.rows, test.held.weights))
+        )
     for name in names:
         if name in (*RANKING, "auc", *RATING_ERRORS):  # Of the others, more is not better or worse.
             key = label(name, test.n)

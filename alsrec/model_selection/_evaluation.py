@@ -1,5 +1,6 @@
 """One call that evaluates a model beside baselines, and scorers for searches."""
 
+import reprlib
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
@@ -9,12 +10,12 @@ from scipy.sparse import csr_array
 from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.validation import check_is_fitted
 
-from alsrec._context.layer import QueryInContext
 from alsrec._core import BaseModel, Ranker, Validation
-from alsrec._core.measures import LIST_MEASURES, RANKING, RATING_ERRORS, check_name, score
-from alsrec._core.reading import read_entries, read_query
+from alsrec._core.measures import RANKING, RATING_ERRORS, USUAL_MEASURES, check_name, score
+from alsrec._core.options import ListOptions
+from alsrec._core.reading import item_reader, read_entries, read_query
 from alsrec._data.entries import ITEMS, USERS
-from alsrec._data.filters import pair_lists, read_index_lists
+from alsrec._data.filters import Filters, pair_lists, read_index_lists
 from alsrec._data.ids import IdIndex
 from alsrec._data.labels import check_labels, labels_of
 from alsrec._data.parameters import check_number, check_option
@@ -23,6 +24,7 @@ from alsrec._kernels.ranking import Lists
 from alsrec._recommender.fitted import Fitted
 from alsrec._recommender.pairs import read_test
 from alsrec._recommender.recommender import Recommender
+from alsrec._recommender.serving import read_options
 from alsrec._recommender.timeline import Timeline
 from alsrec.model_selection._comparison import GROUPINGS, compare
 from alsrec.model_selection._report import Evaluation
@@ -38,6 +40,14 @@ def evaluate(
     n: int = 10,
     exclude_seen: bool = True,
     exclude: Any = None,
+    allowed: Any = None,
+    banned: Any = None,
+    boost: Any = None,
+    groups: Any = None,
+    max_per_group: int | None = None,
+    diversity: float = 0.0,
+    reserved: Any = None,
+    reserved_share: float | None = None,
     by: str | Sequence[str] | None = None,
     relevant_from: float | None = None,
     test_weight: Any = None,
@@ -49,7 +59,7 @@ def evaluate(
     Each test user's list is chosen from the whole catalogue. Unknown users count, with the answers
     that they would be served. Unknown items count as misses, except in AUC, which leaves them out.
     For a ``Recommender`` with ``context``, each test event is a query with a list of its own, and
-    counts as a user does otherwise. The baselines are:
+    standard errors are clustered by user. The baselines are:
 
     - ``"popular"``, which ranks items as :class:`~alsrec.Popular` does.
     - ``"trending"``, for a ``Recommender`` with ``time``: items by their decayed number of events.
@@ -72,9 +82,10 @@ def evaluate(
         For a model, the same users' training entries. They are folded in as by ``recommend``.
     metrics : str or list of str, default=None
         Any of ``"precision"``, ``"recall"``, ``"ndcg"``, ``"map"``, ``"mrr"``, ``"hit_rate"``,
-        ``"coverage"``, ``"popularity_bias"``, ``"auc"``, ``"rmse"`` and ``"mae"``, as defined in
-        :mod:`alsrec.metrics`. None means the last two for a rating model, and otherwise the first
-        eight. AUC is much slower, since it scores and sorts every item.
+        ``"coverage"``, ``"popularity_bias"``, ``"intra_list_diversity"``, ``"novelty"``,
+        ``"gini"``, ``"auc"``, ``"rmse"`` and ``"mae"``, as defined in :mod:`alsrec.metrics`. None
+        means the last two for a rating model, and otherwise the first eight. AUC is much slower,
+        since it scores and sorts every item.
     n : int, default=10
         The length of each list.
     exclude_seen : bool, default=True
@@ -82,6 +93,10 @@ def evaluate(
     exclude : pairs, default=None
         More pairs to leave out of every list, the baselines' too, and out of what it should find.
         It takes the forms that the estimator's ``recommend`` does. RMSE and MAE ignore it.
+    allowed, banned, boost, groups, max_per_group, diversity, reserved, reserved_share
+        As in the estimator's ``recommend``. They change the lists and not what those should find,
+        so the result shows what a rule costs. The baselines follow all but ``boost``. AUC, RMSE
+        and MAE ignore them.
     by : {"repeat", "history"} or a list of both, default=None
         Also measure the same lists on parts of the test. ``"repeat"`` parts the pairs that are new
         to their user from those in training, and needs ``exclude_seen=False``. ``"history"`` parts
@@ -116,10 +131,13 @@ def evaluate(
     _check_options(names, n, exclude_seen, relevant_from)
     for grouping in groupings:
         check_option("by", grouping, *GROUPINGS)
+    options = ListOptions(
+        allowed, banned, boost, groups, max_per_group, diversity, reserved, reserved_share
+    )
 
     def report(ranker: Ranker, test: Validation, timeline: Timeline | None = None) -> Evaluation:
         test = replace(test, n=n, exclude_seen=exclude_seen, relevant_from=relevant_from)
-        chosen = names or (RATING_ERRORS if test.feedback.is_predicted else LIST_MEASURES)
+        chosen = names or (RATING_ERRORS if test.feedback.is_predicted else USUAL_MEASURES)
         if "repeat" in groupings and exclude_seen and not set(chosen).issubset(RATING_ERRORS):
             raise ValueError(
                 "by='repeat' needs lists that may hold repeats. Pass exclude_seen=False."
@@ -139,9 +157,9 @@ def evaluate(
             test = read_test(fitted, X, y, test_weight, exclude_seen)
             if exclude is not None:
                 excluded = _excluded_pairs(fitted, X, exclude)
-                if isinstance(test.users, QueryInContext):
-                    excluded = excluded[test.users.owners]
+                excluded = excluded if test.owners is None else excluded[test.owners]
                 test = replace(test, excluded=excluded)
+            test = replace(test, filters=read_options(fitted, options))
             return report(fitted.ranker_for(test.users), test, fitted.timeline)
     if train is None or y is not None:
         raise ValueError(
@@ -159,7 +177,8 @@ def evaluate(
     test = Validation.of_matrices(estimator.feedback, known, held)
     if (lists := read_index_lists(exclude, "exclude", held.shape)) is not None:
         test = replace(test, excluded=_as_matrix(lists, held.shape)[np.flatnonzero(held.counts)])
-    return report(estimator.ranker(), test)
+    filters = options.read(item_reader(estimator), ranker := estimator.ranker())
+    return report(ranker, replace(test, filters=filters))
 
 
 @dataclass(frozen=True)
@@ -168,7 +187,7 @@ class Scorer:
 
     A ``Recommender`` is scored on the test table, as by :func:`evaluate`. A matrix model is scored
     on users that it was not fitted to: as in its ``score``, about 80% of each one's entries are
-    folded in and the rest are measured. Higher is better, so ``"rmse"``, ``"mae"`` and
+    folded in and the rest are measured. Higher is better, so ``"rmse"``, ``"mae"``, ``"gini"`` and
     ``"popularity_bias"`` are negated. As in ``score``, a list scores 0 if no test pair is relevant.
 
     The ``sample_weight`` given to a search weights the measure too. A matrix model's
@@ -179,6 +198,8 @@ class Scorer:
     metric : str, default="ndcg"
         One of the names that :func:`evaluate` takes.
     n, exclude_seen, relevant_from
+        As in :func:`evaluate`.
+    allowed, banned, boost, groups, max_per_group, diversity, reserved, reserved_share
         As in :func:`evaluate`.
 
     Examples
@@ -198,9 +219,30 @@ class Scorer:
     n: int = 10
     exclude_seen: bool = True
     relevant_from: float | None = None
+    allowed: Any = None
+    banned: Any = None
+    boost: Any = None
+    groups: Any = None
+    max_per_group: int | None = None
+    diversity: float = 0.0
+    reserved: Any = None
+    reserved_share: float | None = None
 
     def __post_init__(self) -> None:
         _check_options([self.metric], self.n, self.exclude_seen, self.relevant_from)
+        self._options().check()
+
+    def _options(self) -> ListOptions:
+        return ListOptions(*(getattr(self, name) for name in ListOptions._fields))
+
+    def __repr__(self) -> str:
+        """Rules appear only where they are set, and a long one only in part."""
+        rules = self._options()._asdict().items()
+        shown = [
+            f"n={self.n}, exclude_seen={self.exclude_seen}, relevant_from={self.relevant_from}"
+        ]
+        shown += [f"{name}={reprlib.repr(rule)}" for name, rule in rules if _is_set(rule)]
+        return f"Scorer(metric={self.metric!r}, {', '.join(shown)})"
 
     def __call__(
         self,
@@ -218,16 +260,18 @@ class Scorer:
             _refuse(estimator, entry_weight=entry_weight, user_features=user_features)
             with (fitted := estimator.fitted_).lock.reading():
                 test = read_test(fitted, X, y, sample_weight, self.exclude_seen)
-                return self._score(fitted.ranker_for(test.users), test)
+                filters = read_options(fitted, self._options())
+                return self._score(fitted.ranker_for(test.users), test, filters)
         _refuse(estimator, sample_weight=sample_weight)
         users = read_query(estimator, X, entry_weight, user_features)
-        return self._score(estimator.ranker(), Validation.hold_out(estimator.feedback, users))
+        filters = self._options().read(item_reader(estimator), ranker := estimator.ranker())
+        return self._score(ranker, Validation.hold_out(estimator.feedback, users), filters)
 
-    def _score(self, ranker: Ranker, test: Validation) -> float:
+    def _score(self, ranker: Ranker, test: Validation, filters: Filters) -> float:
         test = replace(
             test, n=self.n, exclude_seen=self.exclude_seen, relevant_from=self.relevant_from
         )
-        return score(ranker, test, self.metric)
+        return score(ranker, replace(test, filters=filters), self.metric)
 
     def get_metadata_routing(self) -> MetadataRequest:
         """Ask for the weights and features, where metadata routing is enabled."""
@@ -256,6 +300,10 @@ def _excluded_pairs(fitted: Fitted, X: Any, exclude: Any) -> csr_array:
     columns = np.maximum(fitted.ids[ITEMS].locate(items), new_columns[in_test])
     shape = len(tested_users.distinct), n_items + int(is_new.sum())
     return _as_matrix(pair_lists(rows, columns, shape), shape)
+
+
+def _is_set(rule: Any) -> bool:
+    return rule is not None and not (np.isscalar(rule) and rule == 0)
 
 
 def _as_matrix(lists: Lists, shape: tuple[int, int]) -> csr_array:

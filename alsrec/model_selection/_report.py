@@ -19,10 +19,10 @@ class Evaluation(dict[str, dict[str, float]]):
     scores : dict
         The measures of ``"model"`` and of each baseline, as in ``scores["trending"]["ndcg@10"]``.
     standard_errors : dict
-        Likewise, the standard error of each over users. It is NaN for coverage, which is not a
-        mean, and where there is only one user.
+        Likewise, the standard error of each over users. It is NaN for coverage and Gini, which
+        are not means, and where there is only one user.
     best_baseline : dict
-        The name of the best baseline by each measure, but for coverage and popularity bias.
+        The name of the best baseline by each measure of accuracy.
     difference, difference_error : dict
         By each of those measures, the model's score minus the best baseline's, and the standard
         error of that, paired by user.

@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from alsrec._core import Query, Ranker, Validation
-from alsrec._core.estimate import Estimate
-from alsrec._core.measures import LIST_MEASURES, RANKING, Answers, label
+from alsrec._core.measures import LIST_MEASURES, RANKING, USUAL_MEASURES, Answers
+from alsrec._core.options import ListOptions
 from alsrec._data.entries import ITEMS, USERS, Entries
 from alsrec._data.feedback import Cells
 from alsrec._data.parameters import check_option
 from alsrec._data.tables import Table
 from alsrec._recommender.fitted import Fitted
 from alsrec._recommender.recommender import Recommender
+from alsrec._recommender.serving import read_options
 from alsrec._recommender.timed_events import are_current, are_latest, extended_log
 from alsrec._recommender.timeline import Timeline
 from alsrec.model_selection._comparison import compare
@@ -36,6 +37,7 @@ def evaluate_sessions(
     n: int = 10,
     exclude_seen: bool = True,
     relevant_from: float | None = None,
+    **rules: Any,
 ) -> Evaluation:
     """Measure how well each test basket is foretold from everything that its user did before.
 
@@ -53,14 +55,15 @@ def evaluate_sessions(
     y : column of shape (n_events,), default=None
         Their ratings or counts.
     metrics : str or list of str, default=None
-        Any of ``"precision"``, ``"recall"``, ``"ndcg"``, ``"map"``, ``"mrr"``, ``"hit_rate"``,
-        ``"coverage"`` and ``"popularity_bias"``. None means all of them.
+        Any of the measures of lists in :func:`evaluate`, with the same default.
     n : int, default=10
         The length of each list.
     exclude_seen : bool, default=True
         Leave the items of a basket's history out of its list, and out of what that should find.
     relevant_from : float, default=None
         As in :func:`evaluate`.
+    **rules
+        Those of :func:`evaluate`, from ``allowed`` to ``reserved_share``.
 
     Returns
     -------
@@ -79,7 +82,7 @@ def evaluate_sessions(
     >>> result["model"]["ndcg@10"] > result["baseline"]["ndcg@10"]
     True
     """
-    recommender, names = _fitted_estimator(recommender), _as_list(metrics) or list(LIST_MEASURES)
+    recommender, names = _fitted_estimator(recommender), _as_list(metrics) or list(USUAL_MEASURES)
     for name in names:
         check_option("metrics", name, *LIST_MEASURES)
     _check_options(names, n, exclude_seen, relevant_from)
@@ -92,17 +95,13 @@ def evaluate_sessions(
     with fitted.lock.reading():
         sessions = _Sessions(fitted, timeline, Table(X), y)
         test = sessions.validation(n, exclude_seen, relevant_from)
-        measured = sessions.users
-        if set(names).intersection(RANKING):
-            measured = measured[np.diff(test.relevant.indptr) > 0]
-        if not len(measured):
+        test = replace(test, filters=read_options(fitted, ListOptions(**rules)))
+        if set(names).intersection(RANKING) and not test.relevant.nnz:
             raise ValueError(
                 "The test set has no relevant pair that is new to its user. Check that it is not "
                 "the training set, or pass exclude_seen=False to count repeats."
             )
-        result = compare(fitted.ranker(), test, names, [], timeline, partial(_Answers, sessions))
-    result.n_users = len(np.unique(measured))
-    return result
+        return compare(fitted.ranker(), test, names, [], timeline, partial(_Answers, sessions))
 
 
 class _Sessions:
@@ -137,6 +136,7 @@ class _Sessions:
         everyone = Query(fitted.entries("be evaluated"), None, None, feedback, log)
         blank = Query(Entries.empty((len(self.users), fitted.shape[ITEMS]), fitted.dtype))
         test = Validation(feedback, blank, everyone, events, n, exclude_seen, relevant_from)
+        test = replace(test, owners=self.users)
         if not exclude_seen:
             return test
         width = max(fitted.shape[ITEMS], int(events.columns.max()) + 1)
@@ -153,7 +153,7 @@ class _Sessions:
         parts: list[list[np.ndarray]] = [[] for _ in self.waiting]
         for query in self._queries():
             for answers, lists in zip(self.waiting, parts, strict=True):
-                lists.append(answers.ranker.top(query, n, exclude_seen)[0])
+                lists.append(answers.ranker.top(query, n, exclude_seen, answers.test.filters)[0])
         while self.waiting:
             self.waiting.pop().found = np.concatenate(parts.pop())
 
@@ -204,21 +204,3 @@ class _Answers(Answers):
         if not hasattr(self, "found"):
             self._sessions.answer(self.test.n, self.test.exclude_seen)
         return self.found
-
-    def measure(self, names: Sequence[str], part: Validation | None = None) -> dict[str, Estimate]:
-        found, users = super().measure(names), self._sessions.users
-        with_relevant = users[np.diff(self.test.relevant.indptr) > 0]
-        return {
-            (key := label(name, self.test.n)): _clustered(
-                found[key], with_relevant if name in RANKING else users
-            )
-            for name in names
-        }
-
-
-def _clustered(estimate: Estimate, users: np.ndarray) -> Estimate:
-    """The same figure, with the terms of each user's baskets added up."""
-    if not len(estimate.terms):
-        return estimate
-    places = np.unique(users, return_inverse=True)[1]
-    return replace(estimate, terms=np.bincount(places, estimate.terms))

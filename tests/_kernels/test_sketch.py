@@ -18,20 +18,23 @@ def rows(n, k, seed):
 @pytest.mark.parametrize("size", [1e-25, 1, 1e12])
 def test_a_row_is_within_its_stated_error(size):
     factors, items = rows(3000, 37, 0) * np.float32(size), np.arange(3000)[::-1]
-    sketch = Sketch(factors, items)
-    gaps = factors[items] - sketch.terms[:, :1].astype(float) * sketch.codes
-    assert (np.linalg.norm(gaps, axis=1) <= sketch.terms[:, 1]).all()
+    sketch, scale = Sketch(37, 8), rows(3000, 1, 1).ravel()
+    sketch.write(np.arange(3000), items, factors, scale)
+    codes, terms = (np.hstack(list(panels)).T for panels in (sketch.codes, sketch.terms))
+    gaps = (factors * scale[:, None].astype(float))[items] - terms[:, :1].astype(float) * codes
+    assert (np.linalg.norm(gaps, axis=1) <= terms[:, 1]).all()
 
 
+@pytest.mark.parametrize("by_cosine", [False, True])
 @pytest.mark.parametrize("k", [1, 20, 132])
-def test_lists_are_the_same_with_a_sketch_and_after_updates(k, monkeypatch):
+def test_lists_are_the_same_with_a_sketch_and_after_updates(k, by_cosine, monkeypatch):
     monkeypatch.setattr(ranking, "_SKETCH_BYTES", 0)
     monkeypatch.setattr(ranking, "_SKETCH_QUERIES", 1)
     factors, bias, queries = rows(2300, k, 1), rows(2300, 1, 2).ravel(), rows(40, k, 3)
     # Near-copies differ by less than the sketch can tell.
     factors[1000:2000] = factors[:1000] + 1e-3 * rows(1000, k, 4)
     bias[1000:2000] = bias[:1000]
-    index = RankingIndex(Catalogue(factors[:2000], bias[:2000]))
+    index = RankingIndex(Catalogue(factors[:2000], bias[:2000]), by_cosine)
     for _ in range(2):
         expected = RankingIndex(index.catalogue).top(queries, 7).padded(7)
         found = [index.top(query[None], 7).padded(7) for query in queries]
