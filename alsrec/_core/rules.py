@@ -8,8 +8,6 @@ from alsrec._core.diversity import LONGEST, POOL, diversified
 from alsrec._core.search import Searcher
 from alsrec._kernels.ranking import Drafts, Found
 
-#: Where items are in several groups, a search fetches so many for each place in a list.
-_DEPTH = 4
 _FLAG_BYTES = 2**24  # For the full groups of the lists in one search.
 
 
@@ -38,11 +36,10 @@ def _fill(drafts: Drafts, limits: np.ndarray, searcher: Searcher) -> None:
     adds at least one. If no item is in several groups, one search fills an empty list.
     """
     caps, pending = searcher.filters.rules.caps, np.flatnonzero(drafts.lengths < limits)
-    depths = np.minimum(limits * (_DEPTH if caps and caps.groups.overlap else 1), searcher.n_items)
     step = len(limits) if caps is None else max(_FLAG_BYTES // caps.groups.n_groups, 1)
     while len(pending):
         rows, pending = pending[:step], pending[step:]
-        found = searcher.for_queries(rows).top(depths[rows], drafts.full_groups(rows))
+        found = searcher.for_queries(rows).top(limits[rows], drafts.full_groups(rows))
         drafts.extend(rows, found, limits)
         has_more = found.items[found.indptr[1:] - 1] >= 0
         pending = np.append(pending, rows[has_more & (drafts.lengths[rows] < limits[rows])])

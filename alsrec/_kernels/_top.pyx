@@ -88,9 +88,15 @@ cdef inline bint holds(const int32_t* ascending, Py_ssize_t size, int32_t item) 
     return size == 1 and ascending[0] == item
 
 
+cdef inline bint is_shut_out(const Job* job, Py_ssize_t query, int32_t item) noexcept nogil:
+    return job.full and is_in_any(&job.groups, item, job.full + query * job.n_groups)
+
+
 cdef inline bint is_excluded(const Job* job, Py_ssize_t query, int32_t item) noexcept nogil:
     cdef const int64_t* starts = job.excluded_starts
     if starts and holds(job.excluded + starts[query], starts[query + 1] - starts[query], item):
+        return True
+    if is_shut_out(job, query, item):
         return True
     if job.allowed and not holds(job.allowed, job.n_allowed, item):
         return True
@@ -119,15 +125,20 @@ cdef inline Py_ssize_t rival(
     Py_ssize_t size,
 ) noexcept nogil:
     """The place in a heap that `item` must win: its group's worst at the cap, or else the root."""
-    cdef Py_ssize_t i, worst = 0, count = 0
+    cdef Py_ssize_t i, worst, count = 0
+    cdef Py_ssize_t places[LONGEST_CAPPED]
     if not groups.sole or groups.sole[item] < 0 or size > LONGEST_CAPPED:
         return 0
     for i in range(size):
-        if best[i] >= 0 and groups.sole[best[i]] == groups.sole[item]:
-            if not count or is_worse(scores[i], best[i], scores[worst], best[worst]):
-                worst = i
-            count += 1
-    return worst if count >= groups.most else 0
+        places[count] = i
+        count += (best[i] >= 0) & (groups.sole[max(best[i], 0)] == groups.sole[item])
+    if count < groups.most:
+        return 0
+    worst = places[0]
+    for i in range(1, count):
+        if is_worse(scores[places[i]], best[places[i]], scores[worst], best[worst]):
+            worst = places[i]
+    return worst
 
 
 cdef void offer(
@@ -144,8 +155,6 @@ cdef void offer(
         if i + AHEAD < count:
             fetch(job, items[i + AHEAD], job.k * sizeof(floating))
         item = items[i]
-        if job.full and is_in_any(&job.groups, item, job.full + query * job.n_groups):
-            continue
         score = dot(x, <const floating*> (job.factors + item * job.factor_stride), job.k)
         if job.scale:
             score *= (<const floating*> job.scale)[item]
@@ -232,19 +241,35 @@ cdef void bound_tile(
 
 
 cdef inline int screen(
-    const floating* products, const floating* bias, floating least, const int32_t* items,
-    int count, int32_t* passed,
+    const floating* products, const floating* bias, floating least, int count, int32_t* passed
 ) noexcept nogil:
-    """Copy to `passed` the items that score `least` or more, and count them."""
+    """List in `passed` the places that score `least` or more, and count them."""
     cdef int i, n_passed = 0
     for i in range(count):
         n_passed += products[i] + bias[i] >= least
     if n_passed:  # Rare, and unlike the loop above this one does not vectorise.
         n_passed = 0
         for i in range(count):
-            passed[n_passed] = items[i]
+            passed[n_passed] = i
             n_passed += products[i] + bias[i] >= least
     return n_passed
+
+
+cdef inline bint may_fit(
+    const Job* job, Py_ssize_t query, int32_t item, floating screened, double bound
+) noexcept nogil:
+    """False if the caps are sure to keep the item out, which spares reading its factors."""
+    cdef const floating* scores = <floating*> job.best_scores + job.best_starts[query]
+    cdef const Py_ssize_t* best = job.best_items + job.best_starts[query]
+    cdef const int32_t* sole = job.groups.sole
+    cdef floating highest = -cutoff(job, -screened, bound)
+    cdef Py_ssize_t i, n_better = 0, size = heap_size(job, query)
+    if is_shut_out(job, query, item):
+        return False
+    if sole[item] >= 0 and size <= LONGEST_CAPPED:
+        for i in range(size):
+            n_better += (scores[i] > highest) & (sole[max(best[i], 0)] == sole[item])
+    return n_better < job.groups.most
 
 
 cdef void offer_screened(
@@ -254,18 +279,23 @@ cdef void offer_screened(
     cdef floating* scores = <floating*> job.best_scores + job.best_starts[query]
     cdef floating least = cutoff(job, scores[0], bound)
     cdef int32_t passed[STRIP]
-    cdef int start = 0, n_passed
+    cdef int start = 0, i, place, n_passed, n_kept
     while start < count:
         if start + STRIP <= count:  # A constant length lets the compiler unroll.
-            n_passed = screen(products + start, bias + start, least, items + start, STRIP, passed)
+            n_passed = screen(products + start, bias + start, least, STRIP, passed)
         else:
-            n_passed = screen(
-                products + start, bias + start, least, items + start, count - start, passed
+            n_passed = screen(products + start, bias + start, least, count - start, passed)
+        n_kept = 0
+        for i in range(n_passed):
+            place = start + passed[i]
+            passed[n_kept] = items[place]
+            n_kept += not job.groups.sole or may_fit(
+                job, query, items[place], <floating> (products[place] + bias[place]), bound
             )
-        if n_passed:
+        if n_kept:
             if job.mark_bytes:
-                n_passed = keep_new(passed, n_passed, marks)
-            offer(job, query, passed, n_passed, <floating*> NULL, scores)
+                n_kept = keep_new(passed, n_kept, marks)
+            offer(job, query, passed, n_kept, <floating*> NULL, scores)
             least = cutoff(job, scores[0], bound)
         start += STRIP
 

@@ -18,8 +18,9 @@ else:
 
 #: A sketch is made for factors of so many bytes, once so many lone queries have shown it will pay.
 _SKETCH_BYTES, _SKETCH_QUERIES = 2**23, 30
-#: For so many queries it pays to sort boosted items into tiles of their own, at so many levels.
-_RETILE_QUERIES, _BOOST_LEVELS = 16, 4
+#: For so many queries it pays to sort boosted items into tiles of their own. They are parted at
+#: zero and at these quantiles of the boosts.
+_RETILE_QUERIES, _BOOST_QUANTILES = 16, (0.5, 0.8, 0.97)
 
 
 class Catalogue(NamedTuple):
@@ -64,10 +65,6 @@ class Groups(NamedTuple):
     @property
     def n_groups(self) -> int:
         return len(self.n_sole)
-
-    @property
-    def overlap(self) -> bool:
-        return bool(len(self.of_items.indices) > self.n_sole.sum())
 
 
 class Caps(NamedTuple):
@@ -374,8 +371,7 @@ class _BoostedIndex(RankingIndex):
     def _retile(self, boost: Boost, queries: np.ndarray) -> None:
         """Put items of like boosts together, since one would keep its tile from being skipped."""
         items, amounts = boost
-        low, high = amounts.min(initial=0), amounts.max(initial=0)
-        steps = np.linspace(low, high, _BOOST_LEVELS + 1)[1:-1]
+        steps = np.unique([0, *np.quantile(amounts, _BOOST_QUANTILES)])
         levels = np.full(len(self._order), -steps.searchsorted(0), np.int8)
         levels[self._places[items]] = -steps.searchsorted(amounts)
         order = self._order[np.argsort(levels, kind="stable")]
