@@ -7,8 +7,8 @@ scales every item's factors to one length, which is alsrec's worst case: no item
 import contextlib
 import copy
 import io
-import itertools
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,8 @@ from alsrec import ImplicitALS, Recommender
 
 K, N_BATCH, N_SINGLE = 64, 10_000, 100
 TASKS = {"10,000 users": 1, "one known user": N_SINGLE, "one new visitor": N_SINGLE}
-#: A call for each task, which takes a user's number.
+TASKS["one item, by cosine"] = N_SINGLE
+#: A call for each task, which takes the number of a user or an item.
 Calls = list[Callable[[int], Any]]
 
 
@@ -37,9 +38,13 @@ def as_table(X: sparse.csr_matrix) -> tuple[pd.DataFrame, np.ndarray]:
 
 
 def model_calls(model: ImplicitALS, X: sparse.csr_matrix, rows: list[Any]) -> Calls:
-    """A model always solves the user from the history, so both single tasks are one call."""
+    """A model always solves the user from the history, so both single users are one call."""
     batch = X[:N_BATCH]
-    return [lambda _: model.recommend(batch), *[lambda user: model.recommend(rows[user])] * 2]
+    return [
+        lambda _: model.recommend(batch),
+        *[lambda user: model.recommend(rows[user])] * 2,
+        partial(model.similar_items, metric="cosine"),
+    ]
 
 
 def recommender_calls(model: ImplicitALS, X: sparse.csr_matrix, rows: list[Any]) -> Calls:
@@ -49,6 +54,7 @@ def recommender_calls(model: ImplicitALS, X: sparse.csr_matrix, rows: list[Any])
         lambda _: recommender.recommend(users[:N_BATCH]),
         recommender.recommend,
         lambda user: recommender.recommend_from_history(rows[user].indices, rows[user].data),
+        partial(recommender.similar_items, metric="cosine"),
     ]
 
 
@@ -63,6 +69,7 @@ def implicit_calls(model: ImplicitALS, X: sparse.csr_matrix, rows: list[Any]) ->
         lambda _: peer.recommend(np.arange(N_BATCH), batch),
         lambda user: peer.recommend(user, rows[user]),
         lambda user: peer.recommend(user, rows[user], recalculate_user=True),
+        peer.similar_items,
     ]
 
 
@@ -103,7 +110,9 @@ def serving_rows(X: sparse.csr_matrix, threads: int) -> Iterator[list[Any]]:
     rows = [X[user] for user in range(N_SINGLE)]
 
     def times(calls: Calls) -> list[float]:
-        return list(itertools.starmap(milliseconds, zip(calls, TASKS.values(), strict=True)))
+        """Infinite for the last task in irspack, which has no search by cosine."""
+        found = [*map(milliseconds, calls, TASKS.values())]
+        return found + [np.inf] * (len(TASKS) - len(calls))
 
     def best_times(calls: Calls) -> np.ndarray:
         """With one BLAS thread or with all, whichever suits each task."""
@@ -142,7 +151,7 @@ if __name__ == "__main__":
     if arguments.only != "ids":
         libraries = ["model ms", "Recommender ms", "implicit ms", "irspack ms"]
         header = ["factors", "top 10 for", *libraries, "model lead", "Recommender lead"]
-        print_table(header, serving_rows(music, arguments.threads), 15)
+        print_table(header, serving_rows(music, arguments.threads), 19)
     if arguments.only != "serving":
         header = ["model fit s", "ids add s", "factorize s", "conversion s", "of 2 f + c"]
         print_table(header, id_rows(music, arguments.threads))

@@ -49,10 +49,12 @@ class ReadOnce:
     def __repr__(self) -> str:
         return f"ReadOnce(<{type(self._values).__name__}>)"
 
-    def get(self, reader: "ItemReader", read: Callable[[Any, str], T], name: str) -> T:
-        """What `read` makes of the values. It is for alsrec's own use."""
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._values,)
+
+    def _get(self, reader: "ItemReader", read: Callable[[Any, str], T], name: str) -> T:
         earlier, result = self._read.get(name, (None, None))
-        if earlier is None or not reader.reads_like(earlier):
+        if not earlier or earlier.naming is not reader.naming or earlier.n_items != reader.n_items:
             result = read(self._values, name)
             self._read[name] = reader, result
         return result  # type: ignore[return-value]
@@ -70,16 +72,18 @@ class ItemReader:
     """Reads what a model's user says of items, which go by their column indices."""
 
     n_items: int
-    #: What the items are called, where that is known. It is replaced whenever they change.
+    #: What X's columns were called in the fit.
     labels: np.ndarray | None = None
 
-    def reads_like(self, other: "ItemReader") -> bool:
-        return self.n_items == other.n_items and self.labels is other.labels
+    @property
+    def naming(self) -> object:
+        """What gives the items their names. While it is the same object, items are only added."""
+        return self.labels
 
     def read(self, read: Callable[[Any, str], T], values: Any, name: str) -> T | None:
         """Apply one of the methods below to an argument."""
         if isinstance(values, ReadOnce):
-            return values.get(self, read, name)
+            return values._get(self, read, name)  # noqa: SLF001
         return None if values is None else read(values, name)
 
     def items(self, values: Any, name: str) -> np.ndarray:
@@ -146,11 +150,11 @@ class IdReader(ItemReader):
 
     index: IdIndex
     #: What the column of these ids may be called, in a table.
-    names: tuple[str, ...] = ()
+    names: tuple[str, ...]
 
-    @classmethod
-    def of(cls, index: IdIndex, *names: str) -> "IdReader":
-        return cls(len(index), index.ids, index=index, names=names)
+    @property
+    def naming(self) -> object:
+        return self.index
 
     def items(self, values: Any, name: str) -> np.ndarray:
         positions = self.index.locate_distinct(read_ids(values, name))
@@ -183,7 +187,7 @@ class IdReader(ItemReader):
 
     def _locate(self, ids: np.ndarray, name: str) -> np.ndarray:
         """Plain ids that are known need none of the checks, which take most of the time."""
-        is_plain = len(ids) and type(ids.item(0)) in (int, str)
+        is_plain = ids.dtype == np.int64 or set(map(type, ids)) in ({int}, {str})
         positions = self.index.find_exactly(ids, name) if is_plain else np.full(len(ids), -1)
         if (rest := positions < 0).any():
             positions[rest] = self.index.locate(read_ids(ids[rest], name))

@@ -40,7 +40,8 @@ class Request(NamedTuple):
 
 def read_options(fitted: Fitted, options: ListOptions, side: int = ITEMS) -> Filters:
     names = SIDE_NAMES[side], (fitted.layout.names or SIDE_NAMES)[side]
-    return options.read(IdReader.of(fitted.ids[side], *names), fitted.model.ranker())
+    reader = IdReader(fitted.shape[side], index=fitted.ids[side], names=names)
+    return options.read(reader, fitted.model.ranker())
 
 
 def recommend(
@@ -79,7 +80,7 @@ def audience(fitted: Fitted, items: Any, request: Request, context: Any) -> Any:
     columns = _require(fitted.ids[ITEMS], asked, "Only known items have an audience.")
     index, rows = fitted.ids[USERS], np.arange(fitted.shape[USERS])
     users = fitted.query(rows, "leave out seen items" if request.exclude_seen else "recommend")
-    users = _in_context(fitted, users, Ids(rows, index.ids, index.type, "users"), context)[0]
+    users = _in_context(fitted, users, Ids(rows, rows, IdType(), "users"), context)[0]
     found = fitted.ranker_for(users).audience_lists(users, columns, *request)
     return _ranked_table(kind, asked, ("item", "user"), index, found)
 
