@@ -32,8 +32,8 @@ def ruled_lists(searcher: Searcher, n: int) -> Found:
 def _fill(drafts: Drafts, limits: np.ndarray, searcher: Searcher) -> None:
     """Add the best items that fit, until each list has reached its limit or there are no more.
 
-    A search passes over the groups that are full and fetches more items than the list holds, so it
-    adds at least one. If no item is in several groups, one search fills an empty list.
+    A search passes over the groups that are full and fetches more items than the list holds so far,
+    so it adds at least one. If no item is in several groups, one search fills an empty list.
     """
     caps, pending = searcher.filters.rules.caps, np.flatnonzero(drafts.lengths < limits)
     step = len(limits) if caps is None else max(_FLAG_BYTES // caps.groups.n_groups, 1)

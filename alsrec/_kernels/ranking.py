@@ -355,7 +355,7 @@ class _BoostedIndex(RankingIndex):
     """It shares the arrays of the index that it was made from, and never writes to them."""
 
     def __init__(self, index: RankingIndex, boost: Boost, queries: np.ndarray) -> None:
-        vars(self).update(vars(index).copy())
+        vars(self).update(vars(index))
         (factors, bias, scale), (items, amounts) = index.catalogue, boost
         bias = np.zeros(len(factors), factors.dtype) if bias is None else bias.copy()
         bias[items] += amounts
