@@ -1,5 +1,6 @@
 """A fitted ALS model. It solves rows at a cost that follows their entries and not its size."""
 
+import copy
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from alsrec._als.alternation import exact_solver
 from alsrec._als.basis import principal_axes, rotate_after_bias
-from alsrec._als.objective import Objective
+from alsrec._als.objective import Objective, damped
 from alsrec._als.prior import ALSRows, Prior
 from alsrec._core import FactorPredictor, Query, require, saved
 from alsrec._data.entries import ITEMS, USERS, Entries
@@ -62,7 +63,7 @@ class ALSPredictor(FactorPredictor):
         if axes is not None:
             dense.multiply_in_place(rows.factors, axes.T, n_threads)
         rows.feature_means = means
-        return prior.finished(rows, terms.counts)
+        return self.objective.feasible(prior.finished(rows, terms.counts))
 
     def split_score(self, history: Entries, item: int, n_threads: int) -> np.ndarray:
         """The score is linear in the right-hand side of the row's system A x = b.
@@ -70,6 +71,10 @@ class ALSPredictor(FactorPredictor):
         So entry j adds c_j p_j y_j.z, where A z = the item's factors. The rest of the score comes
         from the prior and the item's bias.
         """
+        if self.objective.nonnegative:
+            free, items = self._free_part(history, item, n_threads)
+            history = replace(history, indices=items[1:], n_columns=free.n_items)
+            return ALSPredictor.split_score(free, history, items[0], n_threads)
         terms, problem, rows, axes = self._set_up(USERS, history, None, n_threads)
         dtype, factors = self.dtype, self.rows[ITEMS].factors[item]
         factors = factors if axes is None else factors @ axes
@@ -84,34 +89,53 @@ class ALSPredictor(FactorPredictor):
         no_targets.solve(probe, Solver(), (rows.factors, rows.bias, rows.variances), n_threads)
 
         influence = problem.fixed[terms.indices] @ rows.factors[0] + rows.bias[0]
-        weights = terms.shift + terms.scale * (1 if terms.confidence is None else terms.confidence)
         targets = (1 if terms.targets is None else terms.targets) - problem.offset
         if problem.fixed_bias is not None:
             targets = targets - problem.fixed_bias[terms.indices]
-        return weights * targets * influence
+        return terms.weights() * targets * influence
+
+    def _free_part(self, history: Entries, item: int, n_threads: int) -> tuple[Self, np.ndarray]:
+        """A model with no constraint and the same solution: it lacks this user's zero factors.
+
+        It has only `item` and those of the history, whose positions in it are returned too.
+        """
+        is_free = ALSPredictor.fold_in(self, USERS, Query(history), n_threads).factors[0] > 0
+        used, positions = np.unique(np.append(item, history.indices), return_inverse=True)
+        items, free = self.rows[ITEMS].take(used), copy.copy(self)
+        free.rows = self.rows[USERS], replace(items, factors=items.factors * is_free)
+        free.grams = self.grams[USERS], self.grams[ITEMS] * np.outer(is_free, is_free)
+        free.objective = replace(self.objective, nonnegative=False)
+        return free, positions.astype(np.int32)
+
+    def _aim_at_popularity(self, counts: np.ndarray) -> None:
+        if not self.objective.nonnegative:  # That would take the typical user below zero.
+            super()._aim_at_popularity(counts)
 
     def _set_up(
         self, side: int, entries: Entries, means: np.ndarray | None, n_threads: int
     ) -> _FoldIn:
         objective, prior, terms = self.objective, self.priors[side], self.weighing(entries)
         fixed, gram, counts = self.rows[1 - side], self.grams[1 - side], terms.counts
-        n_fixed, penalties = len(fixed), objective.row_penalties(side, terms, fixed, n_threads)
+        n_fixed, rows = len(fixed), objective.blank_rows(side, counts, len(gram), self.dtype)
         if 4 * len(terms.indices) < n_fixed:
             used, columns = np.unique(terms.indices, return_inverse=True)
             terms = replace(terms, indices=columns.astype(np.int32), n_columns=len(used))
             fixed = fixed.take(used)
         fixed = replace(fixed, factors=dense.aligned_copy(fixed.factors))
+        terms = damped(terms, rows, fixed)
+        penalties = objective.row_penalties(side, terms, fixed, n_threads)
 
         axes, squares = None, np.diag(gram)
         # A fit leaves the items' Gram matrix diagonal, until an update changes it.
         is_diagonal = np.count_nonzero(gram) == np.count_nonzero(squares)
-        if objective.unobserved_weight and len(terms.indices) and not is_diagonal:
+        if objective.nonnegative:
+            squares = gram
+        elif objective.unobserved_weight and len(terms.indices) and not is_diagonal:
             with serial_blas:
                 squares, axes = principal_axes(gram)
                 dense.multiply_in_place(fixed.factors, axes, n_threads)
                 means = None if means is None else rotate_after_bias(means, axes)
 
-        rows = ALSRows.zeros(objective.gram_weights(side, counts), len(gram), self.dtype)
         if objective.noise:
             rows.variances = np.zeros((len(rows), 1 + len(gram)), self.dtype)
         rows.feature_means = means

@@ -6,8 +6,7 @@ import numpy as np
 
 from alsrec._als.fixed_penalty import FixedPenalty
 from alsrec._als.learned_penalty import LearnedPenalty
-from alsrec._als.objective import Objective
-from alsrec._als.prior import ALSRows
+from alsrec._als.objective import Objective, damped
 from alsrec._als.ridge import FeatureRidge
 from alsrec._als.side import Side, Sides
 from alsrec._core import Settings
@@ -31,10 +30,11 @@ def make_sides(
 ) -> tuple[Sides, Objective]:
     """Both sides at zero, and the objective for their sizes."""
     k, n_threads = settings.n_components, settings.n_threads
-    objective = objective.for_counts(terms[USERS].counts, terms[ITEMS].counts)
+    objective = objective.for_matrix(terms, n_threads)
+    rows = [objective.blank_rows(side, terms[side].counts, k, dtype) for side in SIDES]
     users, items = (
-        Side(part, ALSRows.zeros(objective.gram_weights(side, part.counts), k, dtype), k, n_threads)
-        for side, part in enumerate(terms)
+        Side(damped(terms[side], rows[side], rows[1 - side]), rows[side], k, n_threads)
+        for side in SIDES
     )
     for side, own, other in ((USERS, users, items), (ITEMS, items, users)):
         penalties = objective.row_penalties(side, own.terms, other.rows, n_threads)
@@ -99,9 +99,11 @@ class Alternation:
 
     def finish(self) -> np.ndarray | None:
         """Solve the users exactly, as fold-in would. Return the items' Gram matrix, if known."""
-        squares = self.penalty.solve(USERS, exact_solver(self.iterative, self.sides[USERS].dtype))
+        gram = self.penalty.solve(USERS, exact_solver(self.iterative, self.sides[USERS].dtype))
         self.losses[-1] = self.penalty.loss()
-        return np.diag(squares) if self.penalty.objective.unobserved_weight else None
+        if not self.penalty.objective.unobserved_weight:
+            return None
+        return np.diag(gram) if gram.ndim == 1 else gram
 
     def _solver(self, relaxation: float) -> Solver:
         return Solver(_CG_STEPS, 1e-6, relaxation, exact=False) if self.iterative else Solver()

@@ -1,13 +1,13 @@
 """The numbers that define an ALS objective, and the row problem that follows from them."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from alsrec._als.prior import ALSRows, Prior
 from alsrec._core import saved
-from alsrec._data.entries import ITEMS
+from alsrec._data.entries import ITEMS, USERS
 from alsrec._kernels.rows import RowProblem, RowSet
 
 
@@ -28,10 +28,19 @@ class Objective:
     total_weights: tuple[float, float] = saved("total_weights", default=(0.0, 0.0))
     #: The noise variance where the penalty is learned, and otherwise 0.
     noise: float = saved("noise", default=0.0)
+    #: An entry also weighs `damping_scale` * (item count * sqrt(user count)) ** -`damping`.
+    damping: float = saved("damping", default=0.0)
+    damping_scale: float = saved("damping_scale", default=1.0)
+    nonnegative: bool = saved("nonnegative", default=False)
 
-    def for_counts(self, user_counts: np.ndarray, item_counts: np.ndarray) -> Self:
-        """This objective for a matrix whose rows and columns have so many entries."""
+    def for_matrix(self, terms: tuple[RowSet, RowSet], n_threads: int) -> Self:
+        """This objective for a matrix, over whose entries the damping is given a mean of 1."""
+        user_counts, item_counts = (part.counts for part in terms)
         sized = replace(self, largest_count=int(item_counts.max()))
+        if self.damping:
+            sums = terms[USERS].cover(self.dampings(ITEMS, item_counts), n_threads)
+            mean = (sums * self.dampings(USERS, user_counts)).sum() / user_counts.sum()
+            sized = replace(sized, damping_scale=float(self.damping_scale / mean))
         items = float(sized.cell_weights(ITEMS, item_counts).sum())
         return replace(sized, total_weights=(float(len(user_counts)), items))
 
@@ -41,8 +50,23 @@ class Objective:
             return np.minimum(counts / self.largest_count, 1) ** self.popularity_exponent
         return np.ones(len(counts))
 
-    def gram_weights(self, side: int, counts: np.ndarray) -> np.ndarray:
-        return self.cell_weights(side, counts) * (counts > 0)
+    def dampings(self, side: int, counts: np.ndarray) -> np.ndarray:
+        """Each row's factor in the weight of its entries."""
+        factors = np.maximum(counts, 1.0) ** (-self.damping if side == ITEMS else -self.damping / 2)
+        return factors if side == ITEMS else self.damping_scale * factors
+
+    def blank_rows(self, side: int, counts: np.ndarray, k: int, dtype: np.dtype) -> ALSRows:
+        """Rows with so many entries, yet to be solved."""
+        rows = ALSRows.zeros(self.cell_weights(side, counts) * (counts > 0), k, dtype)
+        if self.damping:
+            rows.damping = self.dampings(side, counts).astype(dtype)
+        return rows
+
+    def feasible(self, rows: ALSRows) -> ALSRows:
+        """Mend in place the rows with no entries, which features may have put below zero."""
+        if self.nonnegative:
+            np.maximum(rows.factors, 0, out=rows.factors)
+        return rows
 
     def row_penalties(self, side: int, terms: RowSet, fixed: ALSRows, n_threads: int) -> np.ndarray:
         """Each row's lambda."""
@@ -63,14 +87,16 @@ class Objective:
         penalties: np.ndarray,
         counts: np.ndarray,
         fixed: ALSRows,
-        squares: np.ndarray,
+        gram: np.ndarray,
         n_fixed: float,
     ) -> RowProblem:
-        """The problem of `rows`, given the diagonal `squares` of a Gram matrix of `n_fixed` rows.
+        """The problem of `rows`, given the `gram` matrix of `n_fixed` rows, or just its diagonal.
 
-        Where empty cells have a weight, that must be the whole of the fixed side's Gram matrix.
+        Where empty cells have a weight, that must be the whole of the fixed side's Gram matrix. It
+        must also be diagonal, unless the factors are `nonnegative`.
         """
         dtype, empty, activity = fixed.factors.dtype, self.unobserved_weight, prior.activity(counts)
+        squares, is_whole = gram if gram.ndim == 1 else gram.diagonal(), empty and self.nonnegative
         # Below this, an eigenvalue is rounding error, and dividing by it would amplify that.
         squares = np.maximum(squares, squares.max() * np.finfo(dtype).eps)
         return RowProblem(
@@ -86,7 +112,14 @@ class Objective:
             fixed_bias=fixed.bias if self.fit_bias else None,
             weight=dtype.type(empty) * rows.gram_weight if empty else None,
             fixed_weight=fixed.gram_weight if self.popularity_exponent else None,
-            eigenvalues=squares.astype(dtype) if empty else None,
+            eigenvalues=squares.astype(dtype) if empty and not is_whole else None,
             fixed_variances=fixed.variances,
             noise=self.noise,
+            nonnegative=self.nonnegative,
+            gram=gram.astype(dtype, order="C") if is_whole else None,
         )
+
+
+def damped(terms: Any, rows: ALSRows, fixed: ALSRows) -> Any:
+    """The `RowSet` of `rows` against `fixed`, with any damping that they have."""
+    return terms if rows.damping is None else terms.scaled(rows.damping, fixed.damping)

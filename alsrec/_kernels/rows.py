@@ -25,6 +25,8 @@ class RowSet(Protocol):
 
     @property
     def counts(self) -> np.ndarray: ...
+    def times(self, factor: float) -> "RowSet": ...
+    def scaled(self, rows: np.ndarray, columns: np.ndarray) -> "RowSet": ...
     def totals(self, n_threads: int) -> np.ndarray: ...
     def cover(self, column_weight: np.ndarray, n_threads: int) -> np.ndarray: ...
     def solve(
@@ -41,7 +43,8 @@ class Terms:
     """The weighted squares of an objective, as compressed sparse rows.
 
     An entry's weight is ``shift + scale * confidence``, so that the caller's own array can serve
-    without a copy. `confidence` and `targets` are None where they would hold only ones.
+    without a copy. `confidence` and `targets` are None where they would hold only ones. If there
+    are `row_scales` and `column_scales`, an entry's confidence is multiplied by both.
     """
 
     indptr: np.ndarray
@@ -51,6 +54,8 @@ class Terms:
     targets: np.ndarray | None
     shift: float = 0.0
     scale: float = 1.0
+    row_scales: np.ndarray | None = None
+    column_scales: np.ndarray | None = None
 
     @property
     def counts(self) -> np.ndarray:
@@ -60,18 +65,37 @@ class Terms:
         indptr, indices, confidence, targets = sparse.transpose(
             self.indptr, self.indices, self.n_columns, self.confidence, self.targets, n_threads
         )
-        n_rows = len(self.indptr) - 1
-        return type(self)(indptr, indices, n_rows, confidence, targets, self.shift, self.scale)
+        cells, scales = (indptr, indices, len(self.counts)), (self.column_scales, self.row_scales)
+        return type(self)(*cells, confidence, targets, self.shift, self.scale, *scales)
+
+    def times(self, factor: float) -> Self:
+        """The same terms, with every confidence multiplied by `factor`."""
+        return replace(self, scale=self.scale * factor)
+
+    def scaled(self, rows: np.ndarray, columns: np.ndarray) -> Self:
+        return replace(self, row_scales=rows, column_scales=columns)
+
+    def weights(self) -> np.ndarray:
+        """Each entry's weight."""
+        confidence = np.ones(len(self.indices)) if self.confidence is None else self.confidence
+        if self.row_scales is not None and self.column_scales is not None:
+            scales = self.row_scales.repeat(self.counts) * self.column_scales[self.indices]
+            confidence = confidence * scales
+        return self.shift + self.scale * confidence
 
     def cover(self, column_weight: np.ndarray, n_threads: int) -> np.ndarray:
         """The sum of `column_weight` over each row's entries."""
-        return sparse.sum_rows(self.indptr, column_weight[self.indices], n_threads)
+        return sparse.multiply(self.indptr, self.indices, None, column_weight, n_threads)
 
     def totals(self, n_threads: int) -> np.ndarray:
         """The sum of each row's weights."""
-        if self.confidence is None:
-            return (self.shift + self.scale) * self.counts
-        sums = sparse.sum_rows(self.indptr, self.confidence, n_threads)
+        if self.row_scales is not None and self.column_scales is not None:
+            matrix = self.indptr, self.indices, self.confidence
+            sums = self.row_scales * sparse.multiply(*matrix, self.column_scales, n_threads)
+        elif self.confidence is not None:
+            sums = sparse.sum_rows(self.indptr, self.confidence, n_threads)
+        else:
+            sums = self.counts
         return self.shift * self.counts + self.scale * sums
 
     def solve(
@@ -115,6 +139,9 @@ class RowProblem:
     #: `noise` over the diagonal of their systems.
     fixed_variances: np.ndarray | None = None
     noise: float = 0.0
+    #: Whether no factor may be below zero. The whole (k, k) `gram` then replaces `eigenvalues`.
+    nonnegative: bool = False
+    gram: np.ndarray | None = None
 
     def for_rows(self, rows: slice) -> Self:
         """The same problem for a range of the rows."""
@@ -125,7 +152,7 @@ class RowProblem:
 class Solver(NamedTuple):
     """How to solve each row. The default is a Cholesky factorisation."""
 
-    #: The most CG steps, from the row's present value.
+    #: The most CG steps, or passes of coordinate descent, from the row's present value.
     steps: int = 0
     #: The relative residual at which CG stops.
     tolerance: float = 0.0
@@ -146,8 +173,9 @@ def solve_rows(
 ) -> np.ndarray:
     """Update `factors`, `bias` and `variances` in place. Return each row's (misfit, penalty)."""
     losses, vectors = np.empty((len(factors), 2)), _vectors(problem, bias is not None)
+    work = _work(factors.shape[1], solver, problem.nonnegative)
     with serial_blas:
-        for ranges in _batches(terms.indptr, factors.shape[1], solver, n_threads):
+        for ranges in _batches(terms.indptr, *work, n_threads):
             _rows.solve_rows(
                 terms, problem, vectors, solver, factors, bias, variances, losses, ranges, n_threads
             )
@@ -171,11 +199,20 @@ def _vectors(problem: RowProblem, with_bias: bool) -> np.ndarray:
     return vectors
 
 
-def _batches(indptr: np.ndarray, k: int, solver: Solver, n_threads: int) -> Iterator[np.ndarray]:
+def _work(k: int, solver: Solver, nonnegative: bool = False) -> tuple[int, int, bool]:
+    """The multiply-adds of an entry, the entries that a row costs besides, and whether threads can
+    share a row."""
+    if nonnegative:
+        return k * k, k, False
+    return k * (k if solver.exact else 10 * solver.steps), 4, solver.steps > 0
+
+
+def _batches(
+    indptr: np.ndarray, per_entry: int, per_row: int, can_share: bool, n_threads: int
+) -> Iterator[np.ndarray]:
     """Ranges of rows of about equal work, in batches between which Python can see Ctrl-C."""
     n_rows, n_entries = len(indptr) - 1, int(indptr[-1])
-    per_entry = k * (k if solver.exact else 10 * solver.steps)
-    work = float(n_entries + 4 * n_rows) * per_entry
+    work = float(n_entries + per_row * n_rows) * per_entry
     n_batches = int(work / (BATCH_WORK * n_threads)) + 1
     n_tasks = int(min(n_batches * n_threads * _TASKS_PER_THREAD, work / _SMALLEST_TASK, n_rows))
     if n_tasks <= 1:
@@ -189,6 +226,6 @@ def _batches(indptr: np.ndarray, k: int, solver: Solver, n_threads: int) -> Iter
     ranges = np.column_stack([bounds[:-1], bounds[1:]])[order]
     # One that would outlast its batch gets a call of its own, in which CG shares it among threads.
     share = max(n_entries / (n_batches * n_threads), _LONG_ROW)
-    n_long = np.count_nonzero(sizes > share) if solver.steps else 0
+    n_long = np.count_nonzero(sizes > share) if can_share else 0
     yield from ranges[:n_long, None]
     yield from (batch for batch in np.array_split(ranges[n_long:], n_batches) if len(batch))
