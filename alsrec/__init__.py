@@ -2,6 +2,7 @@
 
 from importlib.metadata import version as _version
 
+from alsrec._data.item_values import ReadOnce
 from alsrec._models.bpr import BPR
 from alsrec._models.explicit import ExplicitALS
 from alsrec._models.exposure import ExposureALS
@@ -26,6 +27,7 @@ __all__ = [
     "ImputedSVD",
     "ItemKNN",
     "Popular",
+    "ReadOnce",
     "Recommender",
     "SequentialALS",
     "load",
