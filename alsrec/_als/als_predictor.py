@@ -16,6 +16,8 @@ from alsrec._kernels import dense
 from alsrec._kernels.rows import RowProblem, Solver, Terms
 from alsrec._kernels.threads import serial_blas
 
+_FEW_ROWS = 16  # Solving so many directly is quicker than finding the axes of the Gram matrix.
+
 
 class _FoldIn(NamedTuple):
     """Some rows, ready to solve. They are in the basis `axes`, or the model's if that is None."""
@@ -133,11 +135,12 @@ class ALSPredictor(FactorPredictor):
         penalties = objective.row_penalties(side, terms, fixed, n_threads)
 
         axes, squares = None, np.diag(gram)
-        # A fit leaves the items' Gram matrix diagonal, until an update changes it.
+        # A fit leaves the items' Gram matrix diagonal, until an update or a warm start turns it.
         is_diagonal = np.count_nonzero(gram) == np.count_nonzero(squares)
-        if objective.nonnegative:
+        needs_whole = objective.unobserved_weight and len(terms.indices) and not is_diagonal
+        if objective.nonnegative or (needs_whole and len(rows) <= _FEW_ROWS):
             squares = gram
-        elif objective.unobserved_weight and len(terms.indices) and not is_diagonal:
+        elif needs_whole:
             with serial_blas:
                 squares, axes = principal_axes(gram)
                 dense.multiply_in_place(fixed.factors, axes, n_threads)

@@ -29,6 +29,12 @@ def balance(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return inverse * stretch, lower @ vectors / stretch
 
 
+def nearest_rotation(products: np.ndarray) -> np.ndarray:
+    """The orthogonal R that minimises |A R - B|, given A' B (the Procrustes problem)."""
+    left, _, right = np.linalg.svd(products.astype(float))
+    return left @ right
+
+
 def rotate_after_bias(vectors: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """Multiply the factors in vectors of length 1 + k by `matrix`, and leave their bias."""
     rotated = vectors.copy()

@@ -118,6 +118,9 @@ class BaseALS(FactorModel):
         if start is not None:
             alternation = self._no_worse_than_cold(alternation, data, settings)
         item_gram = alternation.finish()
+        if start is not None:  # So that vectors which were handed out before still work.
+            alternation.penalty.align(start.rows[ITEMS])
+            item_gram = None
         if not settings.features_guide:
             alternation.add_features(data.features, settings.seed, guide_rows=False)
         predictor = self._snapshot(alternation, settings, item_gram)
@@ -204,7 +207,9 @@ class BaseALS(FactorModel):
         (users, items), objective = alternation.sides, alternation.penalty.objective
         grams = users.gram(), items.gram() if item_gram is None else item_gram
         user, item = users.result(objective), items.result(objective)
-        typical: Any = (users.usual_row(), items.usual_row()) if objective.noise else None
+        typical: Any = None
+        if objective.noise:
+            typical = objective.feasible(users.usual_row()), objective.feasible(items.usual_row())
         return self.predictor_class(
             rows=(objective.feasible(user[0]), objective.feasible(item[0])),
             grams=grams,

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from alsrec._als.basis import balance, principal_axes
+from alsrec._als.basis import balance, nearest_rotation, principal_axes
 from alsrec._als.objective import Objective
 from alsrec._als.side import Sides
+from alsrec._core import Rows
 from alsrec._data.entries import ITEMS, SIDES
 from alsrec._kernels.rows import Solver
 
@@ -25,6 +26,7 @@ class FixedPenalty:
         self._misfit, self._penalty_totals = 0.0, [0.0, 0.0]
         # The Gram matrix, weighted by lambda, of the side that the last half-step held fixed.
         self._last_fixed: np.ndarray | None = None
+        self._has_turned = False
 
     def start_at_random(self, random: np.random.Generator) -> None:
         self.sides[ITEMS].start_at_random(random, self._size)
@@ -47,6 +49,7 @@ class FixedPenalty:
             gram = fixed.gram() if self.objective.unobserved_weight else gram
         elif solver.steps or self.objective.unobserved_weight:
             gram, forward, backward = self._new_basis(1 - side)
+            self._has_turned = True
             fixed.rotate(forward)
             own.rotate(backward, with_factors=solver.steps > 0)  # Only CG starts from them.
         self._misfit, self._penalty_totals[side] = own.solve(fixed, self.objective, solver, gram)
@@ -57,6 +60,15 @@ class FixedPenalty:
         if (offsets := own.fit_features()) is not None:
             squares = np.vecdot(offsets, offsets) * (own.counts > 0)
             self._penalty_totals[side] = (own.penalties * squares).sum(dtype=float)
+
+    def align(self, items: Rows) -> None:
+        """Turn both sides so that the items come closest to these earlier ones. No score changes."""
+        if self._has_turned:
+            now = self.sides[ITEMS]
+            weights = now.counts.astype(now.dtype)[:, None]
+            rotation = nearest_rotation(now.rows.factors[:, : now.k].T @ (weights * items.factors))
+            for side in self.sides:
+                side.rotate(rotation)
 
     def loss(self) -> float:
         features = sum(side.feature_cost().sum() for side in self.sides)

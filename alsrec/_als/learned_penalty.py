@@ -14,6 +14,7 @@ from alsrec._als.basis import principal_axes
 from alsrec._als.objective import Objective
 from alsrec._als.ridge import PatternRidge
 from alsrec._als.side import Side, Sides
+from alsrec._core import Rows
 from alsrec._data.entries import ITEMS, SIDES, USERS
 from alsrec._kernels import dense
 from alsrec._kernels.rows import Solver
@@ -111,9 +112,13 @@ class LearnedPenalty:
         for _ in range(n_sweeps):
             for side in SIDES:
                 self.solve(side, solver)
-            _, axes = principal_axes(self.sides[USERS].gram() + self.sides[ITEMS].gram())
-            for part in self.sides:
-                part.rotate(axes)
+            if not self.objective.nonnegative:
+                _, axes = principal_axes(self.sides[USERS].gram() + self.sides[ITEMS].gram())
+                for part in self.sides:
+                    part.rotate(axes)
+
+    def align(self, items: Rows) -> None:
+        """Nothing turns after the warm-up, so a warm start has kept its axes."""
 
     def solve(self, side: int, solver: Solver) -> np.ndarray:
         noise, own, fixed = self.objective.noise, self._fits[side], self._fits[1 - side]

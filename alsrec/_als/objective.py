@@ -1,14 +1,16 @@
 """The numbers that define an ALS objective, and the row problem that follows from them."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from alsrec._als.prior import ALSRows, Prior
-from alsrec._core import saved
+from alsrec._core import Rows, saved
 from alsrec._data.entries import ITEMS, USERS
 from alsrec._kernels.rows import RowProblem, RowSet
+
+AnyRows = TypeVar("AnyRows", bound=Rows)
 
 
 @dataclass(frozen=True)
@@ -62,8 +64,8 @@ class Objective:
             rows.damping = self.dampings(side, counts).astype(dtype)
         return rows
 
-    def feasible(self, rows: ALSRows) -> ALSRows:
-        """Mend in place the rows with no entries, which features may have put below zero."""
+    def feasible(self, rows: AnyRows) -> AnyRows:
+        """Mend in place the rows with no entries, whose prior may be below zero."""
         if self.nonnegative:
             np.maximum(rows.factors, 0, out=rows.factors)
         return rows
@@ -92,11 +94,11 @@ class Objective:
     ) -> RowProblem:
         """The problem of `rows`, given the `gram` matrix of `n_fixed` rows, or just its diagonal.
 
-        Where empty cells have a weight, that must be the whole of the fixed side's Gram matrix. It
-        must also be diagonal, unless the factors are `nonnegative`.
+        Where empty cells have a weight, that must be the Gram matrix of the whole fixed side. One
+        that is not diagonal makes each row cost k^2 or more.
         """
         dtype, empty, activity = fixed.factors.dtype, self.unobserved_weight, prior.activity(counts)
-        squares, is_whole = gram if gram.ndim == 1 else gram.diagonal(), empty and self.nonnegative
+        squares, is_whole = gram if gram.ndim == 1 else gram.diagonal(), empty and gram.ndim == 2
         # Below this, an eigenvalue is rounding error, and dividing by it would amplify that.
         squares = np.maximum(squares, squares.max() * np.finfo(dtype).eps)
         return RowProblem(

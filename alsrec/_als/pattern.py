@@ -50,7 +50,7 @@ class Pattern(ALSPredictor):
     coefficients: tuple[np.ndarray, np.ndarray] = saved("coefficients", "k 1+k", default=None)
 
     @classmethod
-    def of(cls, data: Dataset, settings: Settings) -> Self:
+    def of(cls, data: Dataset, settings: Settings, start: Self | None) -> Self:
         """Fit to the cells of `data`, given the settings of its rating model."""
         data = copy.copy(data)
         data.features = None, None
@@ -64,7 +64,8 @@ class Pattern(ALSPredictor):
             n_threads=settings.n_threads,
             random_state=settings.seed,
         )
-        self: Any = model.learn(data, model.resolve(data).replace(unit=settings.weight_scale))
+        settings = model.resolve(data).replace(unit=settings.weight_scale)
+        self: Any = model.learn(data, settings, start)
         users, items = (
             float(_SOFTENING * gram.trace() / rows.have_entries().sum()) or 1.0
             for gram, rows in zip(self.grams, self.rows, strict=True)

@@ -97,7 +97,7 @@ cdef inline void form_system(
     const Row* row, const floating* fixed, real* b, const real* d, real* a
 ) noexcept nogil:
     """Fill in the upper triangle of A, and add the entries' part to b."""
-    cdef int f, m = row.k - row.first
+    cdef int f, j, m = row.k - row.first
     cdef Py_ssize_t start = 0, stop, ld = padded(m)
     cdef real* block = a + ld * ld
     memset(a, 0, (ld + min(row.n, <Py_ssize_t> BLOCK)) * ld * sizeof(real))
@@ -108,6 +108,9 @@ cdef inline void form_system(
         start = stop
     for f in range(m):
         a[f * ld + f] += d[f]
+    for f in range(row.k if row.gram else 0):
+        for j in range(f, row.k):
+            a[f * ld + j] += <real> row.gram_weight * (<const floating*> row.gram)[f * row.k + j]
 
 
 cdef inline bint solve_primal(
@@ -205,7 +208,7 @@ cdef inline bint attempt(const Row* row, floating* x, bint dual, real jitter) no
 
 cdef inline bint solve_directly(const Row* row, floating* x) noexcept nogil:
     """Solve the cheapest way that is precise enough. False only if the input is not finite."""
-    cdef bint dual = 4 * row.n < 3 * row.k
+    cdef bint dual = 4 * row.n < 3 * row.k and not row.gram
     return (
         attempt(row, x, dual, <floating> 0)
         or attempt(row, x, False, <double> 0)

@@ -79,11 +79,9 @@ cdef inline bint is_optimal(
 
 
 cdef inline void solve_nonnegative(
-    const Row* row, floating* out, const floating* gram, floating weight, int n_passes,
-    real relaxation,
+    const Row* row, floating* out, int n_passes, real relaxation
 ) noexcept nogil:
-    """Improve `out` by some passes or, if `n_passes` is 0, solve exactly. `relaxation` has the
-    type to work in."""
+    """Improve `out` by some passes, or solve exactly if those are 0, in `relaxation`'s type."""
     cdef int f, j, _round, k = row.k, m = row.k - row.first
     cdef Py_ssize_t ld = padded(m)
     cdef real* gradient = <real*> row.matrices
@@ -91,10 +89,6 @@ cdef inline void solve_nonnegative(
     cdef real* a = x + padded(k + 1)
     load_prior(row, out[0], gradient, x)
     form_system(row, <const floating*> row.fixed, gradient, x, a)
-    if gram:
-        for f in range(k):
-            for j in range(f, k):
-                a[f * ld + j] += weight * gram[f * k + j]
     for f in range(m):
         for j in range(f):
             a[f * ld + j] = a[j * ld + f]

@@ -25,6 +25,8 @@ cdef struct Row:
     Py_ssize_t n_ahead  # entries from this row's first to the matrix's last: how far to prefetch
     const int32_t* columns
     const void* fixed  # the other side's factors, `width` apart
+    const void* gram  # k x k, or NULL: A also has `gram_weight` times this
+    double gram_weight
     int first  # the first unknown: BIAS with a bias, else 0
     int k
     int n_threads  # that may share this one row

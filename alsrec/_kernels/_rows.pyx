@@ -137,6 +137,9 @@ cdef inline double loss_at(const Row* row, const floating* x, floating* gradient
         loss += c[j] * (p[j] - s[j]) * (p[j] - s[j]) - background[j] * s[j] * s[j]
     for f in range(-lane, vector_size(row, prior) - lane):
         prior += x[f] * ((<floating*> row.d)[f] * x[f] - 2 * (<floating*> row.h)[f])
+    for f in range(row.k if row.gram else 0):
+        if x[f]:
+            loss += row.gram_weight * x[f] * dot(<const floating*> row.gram + f * row.k, x, row.k)
     return loss + prior
 
 
@@ -167,24 +170,6 @@ cdef inline floating set_prior(
     return constant
 
 
-cdef double solve_constrained(
-    const Problem* problem, Py_ssize_t i, const Row* row, floating* x, floating total
-) noexcept nogil:
-    """Solve for factors that are not negative, and return the loss there."""
-    cdef const floating* gram = <const floating*> problem.gram
-    cdef floating weight = (<floating*> problem.weight)[i] if gram else 0
-    cdef Py_ssize_t f, k = row.k
-    if problem.exact or is_stiff(row, total):
-        solve_nonnegative(row, x, gram, weight, 0, <double> 1)
-    else:
-        solve_nonnegative(row, x, gram, weight, problem.steps, <floating> problem.relaxation)
-    cdef double loss = loss_at(row, x, <floating*> row.work)
-    for f in range(k if gram else 0):
-        if x[f]:
-            loss += weight * x[f] * dot(gram + f * k, x, k)
-    return loss
-
-
 cdef void solve_row(const Problem* problem, Py_ssize_t i, Row* row, floating* x) noexcept nogil:
     cdef floating* mean = <floating*> row.mean
     cdef floating* d = <floating*> row.d
@@ -200,6 +185,7 @@ cdef void solve_row(const Problem* problem, Py_ssize_t i, Row* row, floating* x)
     row.columns = problem.indices + problem.indptr[i]
     row.n = problem.indptr[i + 1] - problem.indptr[i]
     row.n_ahead = problem.n_entries - problem.indptr[i]
+    row.gram_weight = (<floating*> problem.weight)[i] if row.gram else 0
     x[BIAS] = (<floating*> problem.bias)[i] if row.first else 0
     memcpy(x, factors, row.width * sizeof(floating))
     total = weigh_entries(problem, i, row, <floating*> row.w)
@@ -214,7 +200,11 @@ cdef void solve_row(const Problem* problem, Py_ssize_t i, Row* row, floating* x)
             (<floating*> problem.variances)[i * (k + 1)] = noise / diagonal[BIAS]
 
     if problem.nonnegative:
-        loss, solved = solve_constrained(problem, i, row, x, total), True
+        if problem.exact or is_stiff(row, total):
+            solve_nonnegative(row, x, 0, <double> 1)
+        else:
+            solve_nonnegative(row, x, problem.steps, <floating> problem.relaxation)
+        loss, solved = loss_at(row, x, gradient), True
     elif row.n == 0:
         memcpy(x - lane, mean - lane, vector_size(row, noise) * sizeof(floating))
         loss, solved = -constant, True
@@ -239,7 +229,8 @@ cdef void solve_row(const Problem* problem, Py_ssize_t i, Row* row, floating* x)
 
 cdef inline bint worth_iterating(const Problem* problem, const Row* row) noexcept nogil:
     """For an exact solution of a short or narrow row, the direct way is the quicker one."""
-    return problem.steps > 0 and not (problem.exact and min(row.n, <Py_ssize_t> row.k) <= 4)
+    cdef bint is_small = min(row.n, <Py_ssize_t> row.k) <= 4
+    return problem.steps > 0 and not (row.gram or (problem.exact and is_small))
 
 
 cdef inline void* claim(char** cursor, Py_ssize_t size, Py_ssize_t lead) noexcept nogil:
@@ -264,6 +255,7 @@ cdef bint solve_range(
 
     cdef Row row
     row.fixed, row.k, row.width = problem.fixed, problem.k, problem.width
+    row.gram = problem.gram
     row.first, row.n_threads = BIAS if problem.bias else 0, n_threads
     row.x, row.d = claim(&cursor, vector, LINE), claim(&cursor, vector, LINE)
     row.h, row.diagonal = claim(&cursor, vector, LINE), claim(&cursor, vector, LINE)

@@ -139,9 +139,10 @@ class RowProblem:
     #: `noise` over the diagonal of their systems.
     fixed_variances: np.ndarray | None = None
     noise: float = 0.0
-    #: Whether no factor may be below zero. The whole (k, k) `gram` then replaces `eigenvalues`.
-    nonnegative: bool = False
+    #: (k, k): that Gram matrix in the place of `eigenvalues`, if it is not diagonal.
     gram: np.ndarray | None = None
+    #: Whether no factor may be below zero.
+    nonnegative: bool = False
 
     def for_rows(self, rows: slice) -> Self:
         """The same problem for a range of the rows."""
@@ -173,7 +174,7 @@ def solve_rows(
 ) -> np.ndarray:
     """Update `factors`, `bias` and `variances` in place. Return each row's (misfit, penalty)."""
     losses, vectors = np.empty((len(factors), 2)), _vectors(problem, bias is not None)
-    work = _work(factors.shape[1], solver, problem.nonnegative)
+    work = _work(factors.shape[1], solver, problem.nonnegative or problem.gram is not None)
     with serial_blas:
         for ranges in _batches(terms.indptr, *work, n_threads):
             _rows.solve_rows(
@@ -199,10 +200,10 @@ def _vectors(problem: RowProblem, with_bias: bool) -> np.ndarray:
     return vectors
 
 
-def _work(k: int, solver: Solver, nonnegative: bool = False) -> tuple[int, int, bool]:
+def _work(k: int, solver: Solver, is_dense: bool = False) -> tuple[int, int, bool]:
     """The multiply-adds of an entry, the entries that a row costs besides, and whether threads can
     share a row."""
-    if nonnegative:
+    if is_dense:
         return k * k, k, False
     return k * (k if solver.exact else 10 * solver.steps), 4, solver.steps > 0
 

@@ -148,7 +148,8 @@ class ExplicitALS(BaseALS):
         alternation = super()._start(data, settings, start)
         if isinstance(alternation.penalty, LearnedPenalty):
             user_means = np.concatenate(data.summarize(_user_means))
-            alternation.penalty.follow(Pattern.of(data, settings), user_means)
+            pattern = Pattern.of(data, settings, start and start.pattern)
+            alternation.penalty.follow(pattern, user_means)
         return alternation
 
     def _snapshot(

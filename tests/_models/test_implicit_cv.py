@@ -15,7 +15,7 @@ from alsrec._models.implicit_search import Search
 from alsrec.datasets import make_interactions, make_ratings
 
 PLAYS = make_interactions(500, 200, n_components=12, random_state=0)
-EVENTS = make_interactions(500, 200, n_components=12, as_frame=True, random_state=0)
+EVENTS = make_interactions(2000, 200, n_components=12, as_frame=True, random_state=0)
 PAIRS = EVENTS[["user", "item"]]
 TRAIN, TEST = PAIRS[PAIRS.index % 5 > 0], PAIRS[PAIRS.index % 5 == 0]
 
