@@ -42,6 +42,7 @@ kernels = {
   '_cpu': once,
   '_dense': once,
   '_guards': once,
+  '_inverse': once,
   '_neighbours': levels,
   '_rows': levels,
   '_sparse': once,

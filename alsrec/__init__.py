@@ -2,7 +2,9 @@
 
 from importlib.metadata import version as _version
 
+from alsrec._models.blend import Blend
 from alsrec._models.bpr import BPR
+from alsrec._models.ease import EASE
 from alsrec._models.explicit import ExplicitALS
 from alsrec._models.exposure import ExposureALS
 from alsrec._models.implicit import ImplicitALS
@@ -19,6 +21,8 @@ from alsrec._versions import show_versions
 __version__ = _version("alsrec")
 __all__ = [
     "BPR",
+    "EASE",
+    "Blend",
     "ExplicitALS",
     "ExposureALS",
     "ImplicitALS",

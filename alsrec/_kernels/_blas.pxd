@@ -40,3 +40,15 @@ cdef inline bint potrf(int n, floating* a, int lda) noexcept nogil:
     else:
         lapack.dpotrf(b"L", &n, a, &lda, &info)
     return info == 0
+
+
+cdef inline void solve_upper(
+    bint transpose, int m, int n, const floating* u, int ldu, floating* b, int ldb,
+) noexcept nogil:
+    """b = b inv(u), or b inv(u') with `transpose`, where b is m x n and u is upper triangular."""
+    cdef floating one = 1
+    cdef char op = b"T" if transpose else b"N"
+    if floating is float:
+        blas.strsm(b"L", b"L", &op, b"N", &n, &m, &one, <float*> u, &ldu, b, &ldb)
+    else:
+        blas.dtrsm(b"L", b"L", &op, b"N", &n, &m, &one, <double*> u, &ldu, b, &ldb)

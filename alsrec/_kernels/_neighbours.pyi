@@ -14,3 +14,11 @@ def nearest(
     similarities: np.ndarray,
     n_threads: int,
 ) -> None: ...
+def squares(
+    weights: SparseRows,
+    links: SparseRows | None,
+    first: int,
+    last: int,
+    sums: np.ndarray,
+    totals: np.ndarray,
+) -> None: ...

@@ -80,3 +80,29 @@ def nearest(
             &sums[threadid(), 0], &touched[threadid(), 0],
             &similarities[row, 0], &neighbours[row, 0], neighbours.shape[1],
         )
+
+
+cdef double sum_squares(
+    const Product* product, Py_ssize_t row, floating* sums, int32_t* touched
+) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef double total = 0, value
+    for i in range(multiply_row(product, row, sums, touched)):
+        value, sums[touched[i]] = sums[touched[i]], 0
+        total += value * value
+    return total
+
+
+def squares(
+    weights, links, Py_ssize_t first, Py_ssize_t last, floating[:, ::1] sums, double[::1] totals
+):
+    """Fill rows `first` to `last` of `totals`. `sums` has a row of zeros for each thread."""
+    cdef Py_ssize_t row
+    cdef int n_threads = sums.shape[0]
+    cdef floating zero = 0
+    cdef Product product = Product(as_csr(weights, zero), as_csr(links, zero), sums.shape[1])
+    cdef int32_t[:, ::1] touched = np.empty((n_threads, sums.shape[1]), np.int32)
+    for row in prange(
+        first, last, nogil=True, schedule="dynamic", chunksize=8, num_threads=n_threads
+    ):
+        totals[row] = sum_squares(&product, row, &sums[threadid(), 0], &touched[threadid(), 0])

@@ -1,11 +1,11 @@
-"""Each item's nearest items, without ever holding the items x items matrix."""
+"""Each item's nearest items, and the size of sparse scores, without an items x items matrix."""
 
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from alsrec._kernels._levels import load_kernel
-from alsrec._kernels.ranking import SparseRows
+from alsrec._kernels.ranking import SparseRows, SparseScores
 from alsrec._kernels.threads import batches
 
 if TYPE_CHECKING:
@@ -44,3 +44,12 @@ def nearest_items(
         arrays = items, norms, shrinkage, neighbours, similarities
         _neighbours.nearest(by_item, by_user, first, last, *arrays, min(n_threads, len(items)))
     return neighbours, similarities
+
+
+def sparse_squares(sparse: SparseScores, n_items: int, n_threads: int) -> np.ndarray:
+    """The sum of the squares of each query's sparse scores, in float64."""
+    totals = np.zeros(len(sparse.weights.indptr) - 1)
+    sums = np.zeros((min(n_threads, len(totals)), n_items), sparse.weights.values.dtype)
+    for rows in batches(len(totals), 20 * n_items, n_threads):
+        _neighbours.squares(*sparse, rows.start, rows.stop, sums, totals)
+    return totals

@@ -1,36 +1,28 @@
 """Item-item nearest neighbours."""
 
-from dataclasses import KW_ONLY, astuple, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from alsrec._core import BaseModel, Dataset, Journal, Profiles, Query, Search, Settings, Update
+from alsrec._core import BaseModel, Dataset, Journal, Settings, Update
 from alsrec._core.state import require, saved
 from alsrec._data.entries import ITEMS, USERS, Entries
 from alsrec._data.parameters import check_memory, check_number, check_option
 from alsrec._kernels.neighbours import nearest_items
 from alsrec._kernels.sparse import sum_rows
-from alsrec._models.popular import PopularPredictor, count_users
+from alsrec._models.item_item import CountScaling, ItemItemPredictor
+from alsrec._models.popular import count_users
 
 _K1, _B = 1.2, 0.75  # The usual constants of BM25.
 
 
 @dataclass(frozen=True)
-class CountScaling:
-    """How counts become the vectors that are compared. The numbers are those of the fit."""
+class KNNScaling(CountScaling):
+    """How counts become the vectors that are compared."""
 
     similarity: str = saved("similarity")
-    median_count: float = saved("median_count")
     mean_length: float = saved("mean_length")
-    mean_weight: float = saved("mean_weight")
-
-    def strengths(self, entries: Entries) -> Entries:
-        """Each count on a logarithmic scale on which the median is 1, times its relative weight."""
-        values = np.log1p(entries.values * ((np.e - 1) / self.median_count))
-        if entries.weights is not None:
-            values *= entries.weights / self.mean_weight
-        return replace(entries, values=values, weights=None)
 
     def vectors(self, by_user: Entries) -> Entries:
         by_user = self.strengths(by_user)
@@ -44,34 +36,10 @@ class CountScaling:
 
 
 @dataclass(eq=False)
-class KNNPredictor(PopularPredictor):
-    needs_history = True
-
-    #: A list with too few neighbours is padded with a similarity of 0.
-    neighbours: np.ndarray = saved("neighbours", "items n", np.int32)
-    similarities: np.ndarray = saved("similarities", "items n")
+class KNNPredictor(ItemItemPredictor):
+    scaling: KNNScaling = saved("scaling")
     norms: np.ndarray = saved("norms", "items")
-    scaling: CountScaling = saved("scaling")
     shrinkage: float = saved("shrinkage")
-    #: What each user of an item adds to its score.
-    popularity_weight: float = saved("popularity_weight")
-
-    def profiles(self, query: Query, n_threads: int) -> Profiles:
-        vectors, offsets, *_ = super().profiles(query, n_threads)
-        starts = np.arange(0, self.neighbours.size + 1, self.neighbours.shape[1])
-        links = Entries(starts, self.neighbours.ravel(), self.similarities.ravel(), self.n_items)
-        history = self.scaling.strengths(query.history)
-        return Profiles(vectors * self.popularity_weight, offsets, history, links)
-
-    def contributions(self, history: Entries, item: int, n_threads: int) -> np.ndarray:
-        links = self.similarities[history.indices] * (self.neighbours[history.indices] == item)
-        return self.scaling.strengths(history).values * links.sum(axis=1)
-
-    def neighbour_search(self, items: np.ndarray, n_threads: int) -> Search:
-        index, (vectors, offsets, history, links), _ = super().neighbour_search(items, n_threads)
-        assert history is not None
-        ones = replace(history, values=np.ones_like(offsets))
-        return Search(index, Profiles(0 * vectors, offsets, ones, links), least=0)
 
     def update(self, update: Update) -> None:
         """Find the neighbours of the touched items again, and enter those items in their lists."""
@@ -101,26 +69,12 @@ class KNNPredictor(PopularPredictor):
         neighbours[places], old[places] = item, similarities[wins]
         self._write(others, neighbours, old, journal)
 
-    def _write(
-        self, items: np.ndarray, neighbours: np.ndarray, similarities: np.ndarray, journal: Journal
-    ) -> None:
-        journal.write(self, "neighbours", items, neighbours)
-        journal.write(self, "similarities", items, similarities)
-
     def select(self, users: np.ndarray, items: np.ndarray, n_threads: int) -> Self:
-        numbers = np.full(self.n_items, -1, np.int32)
-        numbers[items] = np.arange(len(items))
-        neighbours = numbers[self.neighbours[items]]
-        return replace(
-            super().select(users, items, n_threads),
-            neighbours=np.maximum(neighbours, 0),
-            similarities=self.similarities[items] * (neighbours >= 0),
-            norms=self.norms[items],
-        )
+        return replace(super().select(users, items, n_threads), norms=self.norms[items])
 
     def check(self) -> None:
-        require(self.neighbours.view(np.uint32).max() < self.n_items, "a neighbour is no item")
-        require(min(astuple(self.scaling)[1:]) > 0, "a scale is not positive")
+        super().check()
+        require(self.scaling.mean_length > 0, "a scale is not positive")
 
 
 @np.errstate(over="ignore")
@@ -185,16 +139,10 @@ class ItemKNN(BaseModel):
             n_items * n * 12, f"Keeping n_neighbors={n:,} for {n_items:,} items", "Lower it."
         )
         mean_length = len(data.entries.values) / int(np.count_nonzero(data.counts(USERS)))
-        scaling = CountScaling(settings.similarity, data.median(), mean_length, data.mean_weight())
+        scaling = KNNScaling(data.median(), data.mean_weight(), settings.similarity, mean_length)
         by_user = scaling.vectors(data.entries)
         by_item = by_user.transpose(n_threads)
         norms = _norms(by_item)
         found = nearest_items(by_item, by_user, np.arange(n_items), norms, shrinkage, n, n_threads)
-        return KNNPredictor(
-            count_users(data),
-            *found,
-            norms,
-            scaling,
-            shrinkage,
-            1 / (n_users * scaling.mean_weight),
-        )
+        share = 1 / (n_users * scaling.mean_weight)
+        return KNNPredictor(count_users(data), *found, scaling, share, norms, shrinkage)

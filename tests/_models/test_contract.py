@@ -15,7 +15,17 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import check_estimator
 
-from alsrec import BPR, ExplicitALS, ExposureALS, ImplicitALS, ImputedSVD, ItemKNN, Popular
+from alsrec import (
+    BPR,
+    EASE,
+    Blend,
+    ExplicitALS,
+    ExposureALS,
+    ImplicitALS,
+    ImputedSVD,
+    ItemKNN,
+    Popular,
+)
 from alsrec.datasets import make_interactions, make_ratings
 
 FACTOR_MODELS = [
@@ -27,7 +37,16 @@ FACTOR_MODELS = [
     ImputedSVD(),
     ExposureALS(8, max_iter=4),
 ]
-MODELS = [*FACTOR_MODELS, Popular(), ItemKNN(20), ItemKNN(20, similarity="cosine")]
+MODELS = [
+    *FACTOR_MODELS,
+    Popular(),
+    ItemKNN(20),
+    ItemKNN(20, similarity="cosine"),
+    EASE(20),
+    EASE(20, reg=5.0, block_size=32),
+    Blend([("als", ImplicitALS(6, max_iter=3)), ("ease", EASE(20, reg=20.0)), ("knn", ItemKNN(9))]),
+    Blend([("als", ExplicitALS(6, max_iter=3)), ("svd", ImputedSVD(3))]),
+]
 of_factors = pytest.mark.parametrize("prototype", FACTOR_MODELS, ids=str)
 
 
@@ -135,7 +154,8 @@ def test_a_failed_fit_leaves_the_model_as_it_was(model, X):
 def test_set_params_does_not_change_a_fitted_model(model, X):
     before = model.fit(X).decision_function(X)
     with_any_of(model, n_components=3, reg=50.0, alpha=0.1, fit_bias=False)
-    with_any_of(model, n_neighbors=2, similarity="cosine", shrinkage=99)
+    with_any_of(model, n_neighbors=2, similarity="cosine", shrinkage=99, damping=0.5)
+    with_any_of(model, als__n_components=2, weights=[1, 0])
     assert_array_equal(model.decision_function(X), before)
 
 
