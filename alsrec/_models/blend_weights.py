@@ -25,7 +25,7 @@ def hide_some(data: Dataset, in_order: bool) -> tuple[Dataset, Validation] | Non
     """
     if not in_order or data.log is None:
         trial = Trial.of(data)
-        return trial and (trial.known, trial.test)
+        return None if trial is None else (trial.known, trial.test)
     log, entries = logs.of_chosen(data.log, data.seen), data.entries
     is_latest = logs.pairs_of(log).values == logs.latest_by_row(log).repeat(entries.counts)
     if len(users := np.flatnonzero(entries.where(~is_latest).counts)) < _FEWEST_USERS:

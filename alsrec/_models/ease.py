@@ -53,7 +53,7 @@ class EASE(BaseModel):
     use_counts : bool or "auto", default="auto"
         Whether a count goes in on a logarithmic scale on which the median is 1, or just as 1.
         Either is multiplied by the entry's weight over the mean weight.
-    block_size : int, default=2048
+    block_size : int, default=4096
         The most items in one regression. A fit needs up to ``8 * block_size ** 2`` bytes for each
         thread, or twice that in float64, and its time grows with the square.
     n_threads : int, default=None
@@ -82,7 +82,7 @@ class EASE(BaseModel):
     damping: float | str = "auto"
     popularity_weight: float | str = "auto"
     use_counts: bool | str = "auto"
-    block_size: int = 2048
+    block_size: int = 4096
 
     def check_parameters(self) -> None:
         super().check_parameters()

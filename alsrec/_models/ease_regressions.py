@@ -5,7 +5,7 @@ With P the inverse of the block's Gram matrix plus the penalties, item i has the
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -86,7 +86,7 @@ def blocks_of(
 
 def in_threads(function: Callable[..., T], tasks: Iterable[tuple], n_threads: int) -> Iterator[T]:
     """The results in order. Only one task a thread is under way, which bounds the memory."""
-    pool, running = ThreadPoolExecutor(n_threads), []
+    pool, running = ThreadPoolExecutor(n_threads), list[Future[T]]()
     try:
         for task in tasks:
             if len(running) == n_threads:
