@@ -31,7 +31,8 @@ class Blend(BaseModel):
         it out, and ``name__parameter``.
     weights : "auto" or array-like of shape (n_estimators,), default="auto"
         Non-negative numbers, of which only the proportions matter. "auto" fits each member a second
-        time, with some entries hidden. With under about 1,000 entries it gives equal weights.
+        time, with some entries hidden: the latest, if there are times. Too few entries to
+        judge by leave the weights equal.
     n_threads : int, default=None
         For the search, and for each member that has None.
     random_state : int or RandomState, default=None
@@ -161,10 +162,9 @@ class Blend(BaseModel):
             model.set_params(**{k: v for k, v in shared.items() if getattr(model, k, 0) is None})
             members[name] = model, model.settle(_for_member(model, data))
         weights = self._fixed_weights()
-        if weights is None and len(members) > 1 and (found := hide_some(data, self.reads_order)):
-            known, test = found
-            parts = [model.learn(_for_member(model, known), own) for model, own in members.values()]
-            weights = best_weights(parts, test, settings.n_threads)
+        if weights is None and len(members) > 1 and (trial := hide_some(data)):
+            parts = [m.learn(_for_member(m, trial.known), own) for m, own in members.values()]
+            weights = best_weights(parts, trial.test, settings.n_threads)
         weights = np.ones(len(members)) if weights is None else weights
         return settings.replace(members=members, weights=weights / weights.sum())
 

@@ -5,38 +5,22 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import optimize
 
-from alsrec._core import Dataset, Predictor, Query, Ranker, Validation
+from alsrec._core import Dataset, Predictor, Ranker, Validation
 from alsrec._core.trials import Trial
 from alsrec._data.entries import Entries
 from alsrec._data.filters import Filters
 from alsrec._kernels.threads import serial_blas
 from alsrec._models.blend_predictor import WeightedSum
-from alsrec._time import log as logs
+from alsrec._time.backtest import Backtest
 from alsrec._time.contest import Contest, as_candidates, hits_first
 
 _LIST_LENGTH = 40  # Each member puts forward so many candidates for a user.
-_FEWEST_USERS, _MOST_USERS = 100, 4000
 
 
-def hide_some(data: Dataset, in_order: bool) -> tuple[Dataset, Validation] | None:
-    """The data to fit and the test, or None if there is too little.
-
-    Where order matters, what is hidden is some users' latest items.
-    """
-    if not in_order or data.log is None:
-        trial = Trial.of(data)
-        return None if trial is None else (trial.known, trial.test)
-    log, entries = logs.of_chosen(data.log, data.seen), data.entries
-    is_latest = logs.pairs_of(log).values == logs.latest_by_row(log).repeat(entries.counts)
-    if len(users := np.flatnonzero(entries.where(~is_latest).counts)) < _FEWEST_USERS:
-        return None
-    users = users[:: len(users) // _MOST_USERS + 1]
-    is_held = is_latest & np.isin(entries.row_numbers(), users)
-    past, held = entries.where(~is_held), entries.where(is_held)
-    log = logs.without_pairs(log, held.row_numbers(), held.indices)
-    query = Query(past.take(users), users, events=log.take(users))
-    test = Validation.of_matrices(data.feedback, query, held.take(users))
-    return Dataset(past, data.feedback, data.features, log), test
+def hide_some(data: Dataset) -> Trial | None:
+    """With times, the latest events: a random choice would be unfair to a model of their order."""
+    backtest = data.log and Backtest.of(data.log, data.seen, data.feedback, data.features)
+    return backtest.trial() if backtest else Trial.of(data)
 
 
 @serial_blas
