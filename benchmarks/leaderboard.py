@@ -25,17 +25,10 @@ MODELS = {
     "EASE": EASE(),
     "Blend": Blend([("als", ImplicitALS()), ("ease", EASE())], random_state=0),
 }
-#: Chosen on 15% of gowalla's training entries. The Blend learns its own weights.
-TUNED = Blend(
-    [
-        (
-            "als",
-            ImplicitALS(768, alpha=10, reg=0.0011, reg_scaling="weight", damping=0.4, max_iter=8),
-        ),
-        ("ease", EASE()),
-    ],
-    random_state=0,
-)
+#: All of this was chosen on 15% of gowalla's training entries, fitted to the rest of them.
+TUNED_ALS = ImplicitALS(1024, alpha=10, reg=0.0016, reg_scaling="weight", damping=0.4, max_iter=8)
+TUNED_EASE = EASE(reg=80, damping=0, sharpness=1.6, popularity_weight=0, block_size=2048)
+TUNED = Blend([("als", TUNED_ALS), ("ease", TUNED_EASE)], weights=[0.65, 0.35], random_state=0)
 
 Rows = Iterator[list[Any]]
 
@@ -65,7 +58,7 @@ def tuned(shared: Path) -> Rows:
 def dense_weights(train: sparse.csr_matrix, reg: float, damping: float) -> np.ndarray:
     """EASE's weights from one inverse. It is by LU, as OpenBLAS's threaded Cholesky can crash."""
     lengths, counts = (np.maximum(train.getnnz(axis), 1) for axis in (1, 0))
-    of_users = lengths**-0.5 / np.average(lengths**-0.5, weights=lengths)
+    of_users = lengths**-0.5 / np.average(lengths**-0.5, weights=train.getnnz(1))
     gram = (train.T @ sparse.diags(of_users, dtype=np.float32) @ train).toarray(order="F")
     gram[np.diag_indices_from(gram)] += reg * np.sqrt(counts / counts.mean())
     factors, pivots, _ = lapack.sgetrf(gram, overwrite_a=True)
@@ -76,11 +69,11 @@ def dense_weights(train: sparse.csr_matrix, reg: float, damping: float) -> np.nd
 
 
 def dense(shared: Path, name: str = "gowalla") -> Rows:
-    """The blocks and the dense inverse, both with the settings that `EASE()` chooses."""
+    """The blocks and the dense inverse, both with the `reg` and `damping` that `EASE()` chooses."""
     train, test = tool(shared, "splits").implicit(name)
     yield [name, "EASE()", *measured(model := EASE(), train, test)]
     chosen = {"reg": model.reg_, "damping": model.damping_}
-    yield [name, "blocks", *measured(EASE(**chosen, popularity_weight=0), train, test)]
+    yield [name, "blocks", *measured(EASE(**chosen, sharpness=1, popularity_weight=0), train, test)]
     seconds, weights = timed(lambda: dense_weights(train, **chosen))
     lists = []
     for start in range(0, train.shape[0], 1000):

@@ -43,7 +43,7 @@ def _for_ratings(parts: Sequence[Predictor], test: Validation, n_threads: int) -
 
 
 def _for_lists(parts: Sequence[Predictor], test: Validation, n_threads: int) -> np.ndarray:
-    """Those with the best NDCG, or equal ones unless that is surely better."""
+    """Those with the best NDCG, or equal ones if none are better."""
     equal, rankers = np.ones(len(parts)), [Ranker(part, n_threads) for part in parts]
     lists = (ranker.top_lists(test.users, _LIST_LENGTH, True, Filters()) for ranker in rankers)
     first, *others = (as_candidates(found, parts[0].n_items) for found in lists)
@@ -57,5 +57,5 @@ def _for_lists(parts: Sequence[Predictor], test: Validation, n_threads: int) -> 
     for signal, part, own in zip(signals, parts, profiles, strict=True):
         signal *= part.pair_scores(own, *pairs, n_threads)
     contest = Contest(cells, held.counts, signals.astype(np.float32, order="C"), n_threads)
-    found = contest.improve(equal, len(parts))
+    found = contest.improve(equal, len(parts), sure=0)  # So few weights can hardly overfit.
     return equal if found is None else found

@@ -1,7 +1,7 @@
 """A linear model of each item, given the others."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cache, lru_cache
 from typing import Any
 
@@ -19,7 +19,8 @@ from alsrec._models.popular import count_users
 _CHOICES: dict[str, tuple[Any, Sequence[Any]]] = {
     "reg": (100.0, [100 * 2.0**power for power in range(-6, 11)]),
     "damping": (0.1, [0.0, 0.1, 0.2, 0.3, 0.4, 0.5]),
-    "popularity_weight": (0.01, [0.01, 0.1, 0.3, 1.0]),
+    "sharpness": (1.0, [1.0, 1.25, 1.5, 2.0]),
+    "popularity_weight": (0.003, [0.003, 0.03, 0.1, 0.3, 1.0]),
     "use_counts": (False, [False, True]),
 }
 _NEEDED_GAIN = 1.002  # A smaller one is chance, or not worth another fit.
@@ -47,6 +48,9 @@ class EASE(BaseModel):
         The penalty on an item's weights is ``reg * sqrt(its users / the mean item's users)``.
     damping : float or "auto", default="auto"
         An item's score is multiplied by ``(its users / the mean item's users) ** -damping``.
+    sharpness : float or "auto", default="auto"
+        Before that, the size of each weight is raised to this power, from 1 to 4. Above 1, a few
+        strong links count for more than many weak ones. The published model has 1.
     popularity_weight : float or "auto", default="auto"
         Each score gains this times the share of all users who have the item, so that popularity
         decides where a history says little.
@@ -61,7 +65,7 @@ class EASE(BaseModel):
 
     Attributes
     ----------
-    reg_, damping_, popularity_weight_, use_counts_ : float or bool
+    reg_, damping_, sharpness_, popularity_weight_, use_counts_ : float or bool
         The values used, with each "auto" resolved.
     n_features_in_ : int
         The number of items.
@@ -80,6 +84,7 @@ class EASE(BaseModel):
     _: KW_ONLY
     reg: float | str = "auto"
     damping: float | str = "auto"
+    sharpness: float | str = "auto"
     popularity_weight: float | str = "auto"
     use_counts: bool | str = "auto"
     block_size: int = 4096
@@ -89,6 +94,7 @@ class EASE(BaseModel):
         check_number("n_neighbors", self.n_neighbors, 1, whole=True)
         check_number("reg", self.reg, 0, 1e12, above=True, auto=True)
         check_number("damping", self.damping, 0, 1, auto=True)
+        check_number("sharpness", self.sharpness, 1, 4, auto=True)
         check_number("popularity_weight", self.popularity_weight, 0, 1e12, auto=True)
         check_option("use_counts", self.use_counts, "auto", False, True)
         check_number("block_size", self.block_size, OVERLAP, _LARGEST_BLOCK, whole=True)
@@ -114,13 +120,16 @@ class EASE(BaseModel):
     def _search(self, trial: Trial, settings: Settings, names: list[str]) -> Settings:
         """Climb along one parameter at a time. Only `reg` and `use_counts` need another fit."""
 
-        @lru_cache(2)
+        @lru_cache(3)
         def fit(reg: float, use_counts: bool) -> EASEPredictor:
-            return self.learn(trial.known, settings.replace(reg=reg, use_counts=use_counts))
+            plain = settings.replace(reg=reg, use_counts=use_counts, damping=0, sharpness=1)
+            return self.learn(trial.known, plain)
 
         @cache
-        def score(reg: float, damping: float, popularity_weight: float, use_counts: bool) -> float:
-            predictor = fit(reg, use_counts).with_damping(damping)
+        def score(reg: float, use_counts: bool, popularity_weight: float, **shape: Any) -> float:
+            plain = fit(reg, use_counts)
+            scaling, counts = replace(plain.scaling, **shape), plain.counts[plain.neighbours]
+            predictor = replace(plain, similarities=scaling.shaped(plain.similarities, counts))
             predictor.popularity_weight = _per_user(popularity_weight, trial.known)
             return trial.score(predictor, settings.n_threads)
 
@@ -133,7 +142,7 @@ class EASE(BaseModel):
 
         point = {name: getattr(settings, name) for name in _CHOICES}
         # A larger penalty favours popular items, and so needs more damping.
-        for together in (["reg", "damping"], ["popularity_weight"], ["use_counts"]):
+        for together in (["reg", "damping"], ["sharpness"], ["popularity_weight"], ["use_counts"]):
             point = best(point, [name for name in together if name in names])
         return settings.replace(**point)
 
@@ -151,11 +160,12 @@ class EASE(BaseModel):
             usual_count=int(lengths.sum()) / int(np.count_nonzero(counts)),
             reg=float(settings.reg),
             damping=float(settings.damping),
+            sharpness=float(settings.sharpness),
         )
         links = strongest_links(
             scaling.vectors(data.entries),
             scaling.penalties(counts),
-            scaling.scales(counts),
+            lambda weights, items: scaling.shaped(weights, counts[items]),
             int(settings.block_size),
             int(settings.n_neighbors),
             settings.n_threads,

@@ -11,7 +11,7 @@ from alsrec._models.ease_groups import related_groups
 from alsrec._models.ease_regressions import OVERLAP, Links, block_around, regress
 from alsrec._models.item_item import CountScaling, ItemItemPredictor
 
-_UPDATE_BLOCK = 512  # Readers wait for an update, so its blocks are small.
+_SMALLEST_BLOCK, _LARGEST_BLOCK = 512, 2048  # Readers wait for a small update, so it must be quick.
 _GROWTH = 1.1  # An item is solved again when its users have grown by about this factor.
 
 
@@ -25,6 +25,7 @@ class Normalisation(CountScaling):
     usual_count: float = saved("usual_count")
     reg: float = saved("reg")
     damping: float = saved("damping")
+    sharpness: float = saved("sharpness")
 
     def sizes(self, counts: np.ndarray) -> np.ndarray:
         return super().sizes(counts) if self.use_counts else np.ones_like(counts)
@@ -38,9 +39,10 @@ class Normalisation(CountScaling):
     def penalties(self, counts: np.ndarray) -> np.ndarray:
         return self.reg * np.sqrt(np.maximum(counts, 1) / self.usual_count)
 
-    def scales(self, counts: np.ndarray) -> np.ndarray:
-        """What each item's score is multiplied by."""
-        return (np.maximum(counts, 1) / self.usual_count) ** -self.damping
+    def shaped(self, weights: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """The regressions' weights as they are served, given the counts of the items they score."""
+        scales = (np.maximum(counts, 1) / self.usual_count) ** -self.damping
+        return np.copysign(np.abs(weights) ** self.sharpness, weights) * scales
 
 
 @dataclass(eq=False)
@@ -48,13 +50,6 @@ class EASEPredictor(ItemItemPredictor):
     scaling: Normalisation = saved("scaling")
     #: Each item's number of users, whatever their weights.
     counts: np.ndarray = saved("counts", "items")
-
-    def with_damping(self, damping: float) -> Self:
-        """A copy that has the same links, scaled for another `damping`."""
-        scaling = replace(self.scaling, damping=damping)
-        changes = scaling.scales(self.counts) / self.scaling.scales(self.counts)
-        similarities = self.similarities * changes[self.neighbours]
-        return replace(self, scaling=scaling, similarities=similarities)
 
     def update(self, update: Update) -> None:
         """Solve again the items that have lost a user, or have gained a good share of theirs."""
@@ -72,16 +67,17 @@ class EASEPredictor(ItemItemPredictor):
             self._write(due, nothing, nothing, update.journal)
             by_item = by_item.take(np.flatnonzero(is_due))
             pattern = replace(by_item, values=np.ones_like(by_item.values)).to_csr()
-            for group in related_groups(pattern, np.arange(len(due)), _UPDATE_BLOCK // OVERLAP):
-                self._solve(due[group], due, update)
+            size = min(max(len(due), _SMALLEST_BLOCK), _LARGEST_BLOCK)
+            for group in related_groups(pattern, np.arange(len(due)), size // OVERLAP):
+                self._solve(due[group], due, size, update)
 
-    def _solve(self, group: np.ndarray, due: np.ndarray, update: Update) -> None:
+    def _solve(self, group: np.ndarray, due: np.ndarray, size: int, update: Update) -> None:
         """Enter the links to and from a `group` of the `due` items, whose lists were emptied."""
         penalties = self.scaling.penalties(self.counts)
         by_user, by_item = self._fetch(group, update)
-        block = block_around(group, by_item, by_user, self.counts, penalties, _UPDATE_BLOCK)
+        block = block_around(group, by_item, by_user, self.counts, penalties, size)
         weights = regress(self._fetch(block, update)[1], penalties[block], len(block))
-        weights *= self.scaling.scales(self.counts[block])
+        weights = self.scaling.shaped(weights, self.counts[block])
 
         old = Links(self.neighbours[block], self.similarities[block])
         old.weights[np.isin(old.neighbours, group)] = 0
@@ -105,3 +101,4 @@ class EASEPredictor(ItemItemPredictor):
         super().check()
         lowest = min(self.scaling.usual_length, self.scaling.usual_count, self.scaling.reg)
         require(lowest > 0 and self.counts.min() >= 0, "a scale is not positive")
+        require(0 <= self.scaling.damping <= 1 <= self.scaling.sharpness, "an exponent is wrong")

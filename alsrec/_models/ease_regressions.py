@@ -100,17 +100,18 @@ def in_threads(function: Callable[..., T], tasks: Iterable[tuple], n_threads: in
 def strongest_links(
     by_user: Entries,
     penalties: np.ndarray,
-    scales: np.ndarray,
+    shaped: Callable[[np.ndarray, np.ndarray], np.ndarray],
     block_size: int,
     n_neighbours: int,
     n_threads: int,
 ) -> Links:
-    """Each item's strongest weights, once those for item j are multiplied by ``scales[j]``."""
+    """Each item's strongest weights, once they are ``shaped(weights, the items they score)``."""
     by_item, shape = by_user.transpose(n_threads), (len(penalties), n_neighbours)
     links = Links(np.zeros(shape, np.int32), np.zeros(shape, penalties.dtype))
 
     def solve(block: np.ndarray, n_targets: int) -> tuple[np.ndarray, np.ndarray]:
-        return block, regress(by_item.take(block), penalties[block], n_targets)
+        weights = regress(by_item.take(block), penalties[block], n_targets)
+        return block, shaped(weights, block[-n_targets:])
 
     blocks = blocks_of(by_item, by_user, penalties, block_size)
     for block, weights in in_threads(solve, blocks, n_threads):
@@ -118,5 +119,5 @@ def strongest_links(
         for start in range(0, len(block), 256):  # So that the copies stay in the cache.
             rows, part = block[start : start + 256], weights[start : start + 256]
             old = Links(links.neighbours[rows], links.weights[rows])
-            links.neighbours[rows], links.weights[rows] = old.joined(group, part * scales[group])
+            links.neighbours[rows], links.weights[rows] = old.joined(group, part)
     return links

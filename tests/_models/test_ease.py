@@ -13,7 +13,7 @@ from alsrec.metrics import ndcg_at_n
 
 X = small_counts()
 CLICKS = 1.0 * (X > 0)
-FIXED = {"reg": 3.0, "damping": 0.2, "popularity_weight": 0, "use_counts": False}
+FIXED = {"reg": 3.0, "damping": 0.2, "sharpness": 1.25, "popularity_weight": 0, "use_counts": False}
 
 
 def regressions(inputs, fitted_on=None, reg=3.0, damping=0.2):
@@ -29,7 +29,7 @@ def regressions(inputs, fitted_on=None, reg=3.0, damping=0.2):
         weighted = inputs[:, rest].T * users
         system = weighted @ inputs[:, rest] + np.diag(reg * np.sqrt(relative[rest]))
         weights[rest, item] = np.linalg.solve(system, weighted @ inputs[:, item])
-    return weights * relative**-damping
+    return np.sign(weights) * np.abs(weights) ** 1.25 * relative**-damping
 
 
 def learned(model):
@@ -162,6 +162,7 @@ def test_a_penalty_too_small_for_twin_items_is_refused():
         ("n_neighbors", 0),
         ("reg", 0),
         ("damping", -1),
+        ("sharpness", 0.5),
         ("popularity_weight", np.nan),
         ("use_counts", "log"),
         ("block_size", 10**6),
