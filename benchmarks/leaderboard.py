@@ -26,8 +26,8 @@ MODELS = {
     "Blend": Blend([("als", ImplicitALS()), ("ease", EASE())], random_state=0),
 }
 #: All of this was chosen on 15% of gowalla's training entries, fitted to the rest of them.
-TUNED_ALS = ImplicitALS(1024, alpha=10, reg=0.0016, reg_scaling="weight", damping=0.4, max_iter=8)
-TUNED_EASE = EASE(reg=80, damping=0, sharpness=1.6, popularity_weight=0, block_size=2048)
+TUNED_ALS = ImplicitALS(2048, alpha=10, reg=0.0016, reg_scaling="weight", damping=0.4, max_iter=5)
+TUNED_EASE = EASE(100, reg=80, damping=0, sharpness=1.6, popularity_weight=0, block_size=2048)
 TUNED = Blend([("als", TUNED_ALS), ("ease", TUNED_EASE)], weights=[0.65, 0.35], random_state=0)
 
 Rows = Iterator[list[Any]]

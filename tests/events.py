@@ -6,6 +6,8 @@ import pytest
 
 from alsrec import (
     BPR,
+    EASE,
+    Blend,
     ExplicitALS,
     ExposureALS,
     ImplicitALS,
@@ -16,7 +18,7 @@ from alsrec import (
 )
 
 MODELS = [ExplicitALS, ImplicitALS]
-ALL_MODELS = [*MODELS, BPR, ExposureALS, ImputedSVD, Popular, ItemKNN]
+ALL_MODELS = [*MODELS, BPR, ExposureALS, ImputedSVD, Popular, ItemKNN, EASE, Blend]
 each_model = pytest.mark.parametrize("model", MODELS)
 
 
@@ -30,6 +32,10 @@ def make_events(n_events=700, seed=0):
 
 def small(model):
     """A model for so few events, whatever the rule for an implicit "auto" is."""
+    if model is Blend:
+        return Blend([("als", small(ImplicitALS)), ("ease", small(EASE))], weights=[2, 1])
+    if model is EASE:
+        return EASE(20, reg=10, sharpness=1)
     if model is Popular:
         return Popular()
     return ImplicitALS(4, reg=1, alpha=2) if model is ImplicitALS else model(4)

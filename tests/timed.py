@@ -12,7 +12,7 @@ from alsrec import ExplicitALS, ImplicitALS, Recommender, SequentialALS
 
 N_USERS, N_ITEMS, DAYS = 150, 60, 128
 TIMED_MODELS = [*ALL_MODELS, SequentialALS]
-COUNT_MODELS = [model for model in TIMED_MODELS if not model().feedback.is_predicted]
+COUNT_MODELS = [model for model in TIMED_MODELS if not small(model).feedback.is_predicted]
 RATING_MODELS = [model for model in ALL_MODELS if model not in COUNT_MODELS]
 every_model = pytest.mark.parametrize("model", TIMED_MODELS)
 count_models = pytest.mark.parametrize("model", COUNT_MODELS)

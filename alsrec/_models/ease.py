@@ -58,7 +58,7 @@ class EASE(BaseModel):
         Whether a count goes in on a logarithmic scale on which the median is 1, or just as 1.
         Either is multiplied by the entry's weight over the mean weight.
     block_size : int, default=4096
-        The most items in one regression. A fit needs up to ``8 * block_size ** 2`` bytes for each
+        The most items in one regression. A fit needs up to ``12 * block_size ** 2`` bytes for each
         thread, or twice that in float64, and its time grows with the square.
     n_threads : int, default=None
         None uses every core that OpenMP allows. The result does not depend on it.
@@ -104,7 +104,7 @@ class EASE(BaseModel):
         n, size = int(self.n_neighbors), min(int(self.block_size), n_items)
         n_blocks = 1 if size == n_items else settings.n_threads
         check_memory(
-            (n_items * n + n_blocks * size**2) * 2 * data.dtype.itemsize,
+            (2 * n_items * n + 3 * n_blocks * size**2) * data.dtype.itemsize,
             f"A fit of {n_items:,} items with n_neighbors={n:,} and block_size={size:,}",
             "Lower those, or use Recommender if the columns are sparse raw ids.",
         )

@@ -21,6 +21,7 @@ from alsrec._data.feedback import Cells
 from alsrec._data.parameters import check_option
 from alsrec._data.tables import KINDS
 from alsrec._kernels.sparse import is_canonical
+from alsrec._models.blend import Blend
 from alsrec._recommender.fitted import Fitted
 from alsrec._recommender.history import History
 from alsrec._recommender.keyed_features import NamedPair, read_keyed
@@ -115,12 +116,22 @@ def load(path: str | os.PathLike[str], mmap: bool = False) -> Any:
 
 
 def _unfitted_state(model: BaseModel) -> dict[str, Any]:
-    return {"class": _class_name(type(model)), "parameters": model.get_params(deep=False)}
+    parameters = model.get_params(deep=False)
+    if isinstance(model, Blend):
+        parameters["estimators"] = [
+            (name, _unfitted_state(member) if isinstance(member, BaseModel) else member)
+            for name, member in model.estimators
+        ]
+    return {"class": _class_name(type(model)), "parameters": parameters}
 
 
 def _model_state(model: BaseModel) -> dict[str, Any]:
     model.check_parameters()  # What `load` would refuse must not replace a good file.
-    return _unfitted_state(model) | {"predictor": to_state(model.predictor_)}
+    state = _unfitted_state(model) | {"predictor": to_state(model.predictor_)}
+    if isinstance(model, Blend):
+        members = model.predictor_.members.items()
+        state["members"] = [(name, _model_state(member)) for name, member in members]
+    return state
 
 
 def _recommender_state(recommender: Recommender) -> dict[str, Any]:
@@ -184,13 +195,21 @@ def _unfitted(state: dict[str, Any]) -> BaseModel:
             f"The file holds a model of class {state['class']}, which is not known here. Upgrade "
             "alsrec or, for a class of your own, import it before load."
         )
-    return classes[state["class"]](**state["parameters"])
+    model = classes[state["class"]](**state["parameters"])
+    if isinstance(model, Blend):
+        model.estimators = [
+            (name, _unfitted(member) if isinstance(member, dict) else member)
+            for name, member in model.estimators
+        ]
+    return model
 
 
 def _model(state: dict[str, Any]) -> BaseModel:
     model = _unfitted(state)
     model.check_parameters()
     predictor = from_state(model.predictor_class, state["predictor"])
+    if isinstance(model, Blend):
+        predictor.over({name: _model(member) for name, member in state["members"]})
     are_fitted = all(name.endswith("_") and name[0] != "_" for name in predictor.attributes)
     require(are_fitted, "it sets attributes that no fit does")
     predictor.check()

@@ -46,7 +46,11 @@ class Contest:
         self.worth = 1 / _DISCOUNTS[np.minimum(n_relevant[kept], len(_DISCOUNTS)) - 1]
 
     def improve(
-        self, start: np.ndarray, n_positive: int, guess: np.ndarray | None = None
+        self,
+        start: np.ndarray,
+        n_positive: int,
+        guess: np.ndarray | None = None,
+        sure: float = _SURE,
     ) -> np.ndarray | None:
         """The best weights, or None unless they are surely better than those at the `start`.
 
@@ -78,7 +82,7 @@ class Contest:
         found = optimize.minimize(loss, point, jac=True, method="L-BFGS-B", options=options).x
         # At such a size, the smooth ranks are the true ones.
         gains = self._gains(1e3 * axes @ found)[0] - self._gains(1e3 * axes @ first)[0]
-        return axes @ found if gains.mean() > _SURE * gains.std() / np.sqrt(n_lists) else None
+        return axes @ found if gains.mean() > sure * gains.std() / np.sqrt(n_lists) else None
 
     def _gains(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         scores = weights.astype(np.float32) @ self.signals

@@ -147,7 +147,9 @@ class Mix(Predictor):
             sums = timing.add_rows(seen, weights, self.table, n_threads)
             order = Profiles(np.multiply(sums, self._whitening, out=sums), zeros)
         else:
-            order = Profiles(np.zeros_like(padded), zeros, replace(seen, values=weights), links)
+            # Of several models' links, the first one's rows are numbered as the items are.
+            latest = replace(seen, values=weights, n_columns=amounts.n_columns)
+            order = Profiles(np.zeros_like(padded), zeros, latest, links)
         model, sizes = self._standardised(Profiles(padded, zeros, amounts, links))
         order, order_sizes = self._standardised(order)
         are_new = order_sizes == np.inf

@@ -52,7 +52,7 @@ def test_every_model_comes_back_with_its_parameters_and_answers(model, reopen, t
     original = small(model).fit(X)
     loaded = reopen(original, tmp_path / "model")
     assert vars(loaded).keys() == vars(original).keys()
-    assert loaded.get_params() == original.get_params()
+    assert repr(loaded.get_params()) == repr(original.get_params())  # Some are models.
     np.testing.assert_equal(loaded.recommend(X), original.recommend(X))
 
 
