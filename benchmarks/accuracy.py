@@ -10,7 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import surprise
-from common import parser, print_table, print_versions, timed, tool
+from common import parser, print_table, print_versions, timed
+from measures import ndcg_and_recall, table_ndcg
+from public_data import PublicData, random_split
+from time_splits import TASKS, best_baseline, cut, future_task, retail_days
+from workloads import CACHE, workload
 from implicit.cpu.als import AlternatingLeastSquares
 from myfm import MyFMRegressor
 from scipy import sparse
@@ -59,34 +63,33 @@ def rate_surprise(train: sparse.coo_matrix, test: sparse.coo_matrix) -> Rated:
     return seconds, np.array([model.predict(user, item).est for user, item in pairs])
 
 
-def rating_rows(splits: ModuleType, threads: int) -> Rows:
+def rating_rows(data: PublicData, threads: int) -> Rows:
     raters: dict[str, Callable[..., Rated]] = {
         "ExplicitALS": partial(rate_alsrec, threads=threads),
         "myFM": rate_myfm,
         "Surprise SVD": rate_surprise,
     }
     for name, (library, rate) in itertools.product(RATINGS, raters.items()):
-        train, test = (part.tocoo() for part in splits.explicit(name))
+        train, test = (part.tocoo() for part in data.explicit(name))
         seconds, predicted = rate(train, test)
         yield name, library, root_mean_squared_error(test.data, predicted), seconds
 
 
-def later_rows(splits: ModuleType, threads: int) -> Rows:
+def later_rows(data: PublicData, threads: int) -> Rows:
     """RMSE on the latest fifth of the ratings, beside that of user and item biases."""
     warnings.filterwarnings("ignore", ".* that were not in fit")  # Those are the subject.
-    for name, file in (("ml-latest-small", "ratings.csv"), ("movietweetings", "events.csv.gz")):
-        columns = ["user", "item", "rating", "time"]
-        ratings = pd.read_csv(splits.DATA / name / file, header=0, names=columns)
+    for name in ("ml-latest-small", "movietweetings"):
+        ratings = data.events(name)
         train, test = (ratings.iloc[rows] for rows in next(TimeSplit(time="time").split(ratings)))
         model = Recommender(ExplicitALS(n_threads=threads), user="user", item="item")
-        model.set_params(random_state=0).fit(train, train["rating"])
+        model.set_params(random_state=0).fit(train, train["value"])
         parts = {f"new {side}s": test[~test[side].isin(train[side])] for side in ("item", "user")}
         for label, part in ({"all": test} | parts).items():
-            result = evaluate(model, part, part["rating"], metrics="rmse")
+            result = evaluate(model, part, part["value"], metrics="rmse")
             yield name, label, len(part), result["model"]["rmse"], result["baseline"]["rmse"]
 
 
-def sweep_rows(splits: ModuleType, threads: int) -> Rows:
+def sweep_rows(data: PublicData, threads: int) -> Rows:
     def milliseconds(ratings: sparse.csr_matrix, reg: float | str) -> float:
         """The time of 20 more sweeps, which leaves out the start and the end of a fit."""
         model = ExplicitALS(reg=reg, tol=0, n_threads=threads, random_state=0)
@@ -97,7 +100,7 @@ def sweep_rows(splits: ModuleType, threads: int) -> Rows:
         return (long - short) / 20 * 1000
 
     for name in RATINGS:
-        automatic, fixed = (milliseconds(splits.explicit(name)[0], reg) for reg in ("auto", 10))
+        automatic, fixed = (milliseconds(data.explicit(name)[0], reg) for reg in ("auto", 10))
         yield name, automatic, fixed, automatic / fixed
 
 
@@ -123,9 +126,9 @@ def rank_implicit(
     return *ranking_quality(test, lists), seconds
 
 
-def ranking_rows(splits: ModuleType, threads: int) -> Rows:
+def ranking_rows(data: PublicData, threads: int) -> Rows:
     for name in INTERACTIONS:
-        parts = splits.implicit(name)
+        parts = data.implicit(name)
         yield name, "ImplicitALS", *rank_alsrec(*parts, n_threads=threads)
         yield name, "implicit ALS", *rank_implicit(*parts, n_threads=threads)
 
@@ -144,9 +147,9 @@ def fit_damped(
     return seconds, model.recommend(X, 20, entry_weight=weights)[0]
 
 
-def tuning_rows(splits: ModuleType, threads: int) -> Rows:
+def tuning_rows(data: PublicData, threads: int) -> Rows:
     """Search on a part of the training data, then fit the winner with twice the factors."""
-    train, test = splits.implicit("gowalla")
+    train, test = data.implicit("gowalla")
     known, held = mask_split(train, 0.1, random_state=0)
     scores = []
     for settings in ParameterGrid(GRID):
@@ -174,21 +177,21 @@ def main() -> None:
         help='"tuned" searches on gowalla, which takes minutes',
     )
     args = options.parse_args()
-    splits = tool(args.shared, "splits")
+    data = args.data
     print_versions("myfm", "scikit-surprise", "implicit")
     if "ratings" in args.tables:
-        print_table(["data", "model", "RMSE", "seconds"], rating_rows(splits, args.threads), 15)
+        print_table(["data", "model", "RMSE", "seconds"], rating_rows(data, args.threads), 15)
         header = ["data", '"auto" sweep, ms', "fixed sweep, ms", "ratio"]
-        print_table(header, sweep_rows(splits, args.threads), 15)
+        print_table(header, sweep_rows(data, args.threads), 15)
     if "later" in args.tables:
         header = ["data", "ratings of", "number", "ExplicitALS", "biases"]
-        print_table(header, later_rows(splits, args.threads), 15)
+        print_table(header, later_rows(data, args.threads), 15)
     if "ranking" in args.tables:
         header = ["data", "model", "NDCG@20", "Recall@20", "seconds"]
-        print_table(header, ranking_rows(splits, args.threads), 15)
+        print_table(header, ranking_rows(data, args.threads), 15)
     if "tuned" in args.tables:
         header = ["gowalla", "k", "alpha", "damping", "reg", "NDCG@20", "Recall@20", "seconds"]
-        print_table(header, tuning_rows(splits, args.threads))
+        print_table(header, tuning_rows(data, args.threads))
 
 
 if __name__ == "__main__":

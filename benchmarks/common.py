@@ -1,52 +1,30 @@
-"""What the benchmarks share: options, data, timing and tables."""
+"""What the benchmarks share: options, timing and tables."""
 
 import argparse
-import importlib
-import sys
-import tempfile
+import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
-from importlib.metadata import version
-from pathlib import Path
-from types import ModuleType
+from importlib.metadata import distribution
 from typing import Any
 
-from scipy import sparse
+from public_data import DEFAULT_FOLDER, PublicData
 
 import alsrec
 
-CACHE = Path(tempfile.gettempdir()) / "alsrec-workloads"
-
 
 def parser(description: str | None) -> argparse.ArgumentParser:
-    options = argparse.ArgumentParser(description=description)
+    options = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     options.add_argument(
-        "--shared",
-        type=Path,
-        default=Path("../shared"),
-        help="the folder with tools/splits.py, tools/workloads.py and data/",
+        "--data",
+        type=PublicData,
+        default=str(DEFAULT_FOLDER),
+        metavar="FOLDER",
+        help="the public data sets, laid out as in benchmarks/README.md (default: %(default)s)",
     )
     options.add_argument("--threads", type=int, default=2)
     return options
-
-
-def tool(shared: Path, name: str) -> ModuleType:
-    """Import `splits` or `workloads` from the data folder."""
-    if not (shared / "tools" / f"{name}.py").exists():
-        sys.exit(f"There is no {shared / 'tools' / name}.py. Pass its folder as --shared.")
-    sys.path.append(str(shared / "tools"))
-    return importlib.import_module(name)
-
-
-def workload(shared: Path, name: str, stars: bool = False) -> sparse.csr_matrix:
-    """A synthetic workload as counts or star ratings, made once and then kept on disk."""
-    path = CACHE / f"{name}{'-stars' * stars}.npz"
-    if not path.exists():
-        workloads = tool(shared, "workloads")
-        matrix = workloads.counts(*workloads.SHAPES[name])
-        CACHE.mkdir(exist_ok=True)
-        sparse.save_npz(path, workloads.stars(matrix) if stars else matrix, compressed=False)
-    return sparse.load_npz(path)
 
 
 def timed(function: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
@@ -59,9 +37,24 @@ def timed(function: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
     return best, result
 
 
+def median_time(function: Callable[[], Any], repeats: int, earlier: Sequence[float] = ()) -> float:
+    """The median seconds of `repeats` calls, of which some may have been timed `earlier`."""
+    later = [timed(function)[0] for _ in range(repeats - len(earlier))]
+    return statistics.median([*earlier, *later])
+
+
+def build_of(package: str) -> str:
+    """Its version and origin. PyPI takes no wheel with the tag of a local Linux build."""
+    installed = distribution(package)
+    lines = (installed.read_text("WHEEL") or "").splitlines()
+    tag = next((line.removeprefix("Tag: ") for line in lines if line.startswith("Tag: ")), "no tag")
+    is_local = "-linux_" in tag or "dir_info" in (installed.read_text("direct_url.json") or "")
+    return f"{package} {installed.version}: {'built from source' if is_local else 'wheel'} ({tag})"
+
+
 def print_versions(*peers: str) -> None:
     alsrec.show_versions()
-    print(", ".join(f"{peer} {version(peer)}" for peer in peers), end="\n\n", flush=True)
+    print(*map(build_of, peers), sep="\n", end="\n\n", flush=True)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], width: int = 12) -> None:
@@ -81,11 +74,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], width: int
 
 
 def run_tables(description: str | None, headers: dict[Any, list[str]]) -> None:
-    """Print the tables asked for. Each is a function from the data folder to its rows."""
+    """Print the tables asked for. Each is a function from the public data to its rows."""
     options, names = parser(description), [table.__name__ for table in headers]
     options.add_argument("--tables", nargs="+", choices=names, default=names)
     arguments = options.parse_args()
     print_versions()
     for table, header in headers.items():
         if table.__name__ in arguments.tables:
-            print_table(header, table(arguments.shared), width=15)
+            print_table(header, table(arguments.data), width=15)

@@ -6,7 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from common import run_tables, timed, tool
+from common import run_tables, timed
+from measures import ndcg_and_recall, table_ndcg
+from public_data import PublicData, random_split
+from time_splits import TASKS, best_baseline, cut, future_task, retail_days
+from workloads import CACHE, workload
 
 from alsrec import ExplicitALS, ImplicitALS, Recommender
 
@@ -24,7 +28,7 @@ def recommender(model: Any, time: str | None, context: Any) -> Recommender:
     return Recommender(model, user="user", item="item", time=time, context=context, random_state=0)
 
 
-def ndcg(shared: Path, task: Any, time: str | None, context: list[str] | None) -> float:
+def ndcg(task: Any, time: str | None, context: list[str] | None) -> float:
     """Each test event is a query."""
     fitted = recommender(ImplicitALS(), time, context).fit(with_noise(task.train, 0))
     test = with_noise(task.test, 1).assign(query=np.arange(len(task.test)))
@@ -33,36 +37,34 @@ def ndcg(shared: Path, task: Any, time: str | None, context: list[str] | None) -
         lists = fitted.recommend(test.user, context=test, **options)
     else:
         lists = test[["query", "user"]].merge(fitted.recommend(test.user.unique(), **options))
-    return tool(shared, "timeline").ndcg(lists, test, by="query")
+    return table_ndcg(lists, test, by="query")
 
 
-def checkins(shared: Path) -> Iterator[list[Any]]:
-    task = tool(shared, "timeline").task("foursquare-nyc")
+def checkins(data: PublicData) -> Iterator[list[Any]]:
+    task = future_task(data, "foursquare-nyc")
     for time in ("time", None):
         contexts = None, WHEN, list(NOISE), [*WHEN, *NOISE]
-        yield [f"time={time}", *(ndcg(shared, task, time, context) for context in contexts)]
+        yield [f"time={time}", *(ndcg(task, time, context) for context in contexts)]
 
 
-def noise(shared: Path) -> Iterator[list[Any]]:
+def noise(data: PublicData) -> Iterator[list[Any]]:
     for name in ("retail-new", "movietweetings", "amazon-beauty"):
-        task = tool(shared, "timeline").task(name)
-        yield [name, *(ndcg(shared, task, "time", context) for context in (None, list(NOISE)))]
+        task = future_task(data, name)
+        yield [name, *(ndcg(task, "time", context) for context in (None, list(NOISE)))]
 
 
-def ratings(shared: Path) -> Iterator[list[Any]]:
+def ratings(data: PublicData) -> Iterator[list[Any]]:
     """Real ratings, to which a made-up column adds one kind of effect at a time."""
-    names, random = ["user", "item", "value", "time"], np.random.default_rng(0)
-    films = pd.read_csv(shared / "data/ml-latest-small/ratings.csv", header=0, names=names)
-    tweets = pd.read_csv(shared / "data/movietweetings/events.csv.gz")
-    genres = pd.read_csv(shared / "data/ml-latest-small/movies.csv", index_col=0).genres
-    for name, table in (("ml-latest-small", films), ("movietweetings", tweets)):
+    random, genres = np.random.default_rng(0), data.films().genres
+    for name in ("ml-latest-small", "movietweetings"):
+        table = data.events(name)
         table = with_noise(table, 0).assign(mood=(mood := random.integers(4, size=len(table))))
         effects = {"offset": np.array([-0.45, -0.15, 0.15, 0.45])[mood]}
         for side in ("user", "item"):
             codes, ids = table[side].factorize()
             biases = random.normal(0, 0.5, (len(ids), 4))
             effects[f"{side} bias"] = (biases - biases.mean(axis=1, keepdims=True))[codes, mood]
-        if table.item.equals(films.item):
+        if name == "ml-latest-small":
             is_comedy = genres[table.item].str.contains("Comedy").to_numpy()
             effects["comedies"] = np.array([-1, -0.5, 0.5, 1])[mood] * is_comedy
         held = random.random(len(table)) < 0.1
@@ -78,8 +80,8 @@ def ratings(shared: Path) -> Iterator[list[Any]]:
             yield [name, kind, without, found, (without**2 - found**2) / (without**2 - plain**2)]
 
 
-def costs(shared: Path) -> Iterator[list[Any]]:
-    train = tool(shared, "timeline").task("foursquare-nyc").train
+def costs(data: PublicData) -> Iterator[list[Any]]:
+    train = future_task(data, "foursquare-nyc").train
     users, now = train.user.unique()[:1000], {"hour": 8, "weekday": 1}
     for columns, context in ((None, None), (WHEN, None), (WHEN, now)):
         fit, fitted = timed(lambda c=columns: recommender(ImplicitALS(), "time", c).fit(train))

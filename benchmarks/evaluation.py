@@ -5,7 +5,11 @@ folding the users in and measuring a popularity baseline.
 """
 
 import numpy as np
-from common import parser, print_table, print_versions, timed, workload
+from common import parser, print_table, print_versions, timed
+from measures import ndcg_and_recall, table_ndcg
+from public_data import PublicData, random_split
+from time_splits import TASKS, best_baseline, cut, future_task, retail_days
+from workloads import CACHE, workload
 from implicit.cpu.als import AlternatingLeastSquares
 from implicit.evaluation import ranking_metrics_at_k
 from irspack import Evaluator
@@ -28,7 +32,7 @@ def main() -> None:
     options.add_argument("--users", type=int, help="evaluate only the first so many users")
     args = options.parse_args()
     print_versions("implicit", "irspack")
-    train, test = mask_split(workload(args.shared, args.workload), random_state=0)
+    train, test = mask_split(workload(args.workload), random_state=0)
     model = ImplicitALS(64, n_threads=args.threads, random_state=0).fit(train)
     train, test = for_peers(train[: args.users]), for_peers(test[: args.users])
     users, items = model.user_factors_[: args.users].copy(), model.item_factors_.copy()

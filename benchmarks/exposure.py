@@ -6,6 +6,10 @@ from typing import Any
 
 import numpy as np
 from common import parser, print_table
+from measures import ndcg_and_recall, table_ndcg
+from public_data import PublicData, random_split
+from time_splits import TASKS, best_baseline, cut, future_task, retail_days
+from workloads import CACHE, workload
 from scipy.special import expit
 from sklearn.model_selection import GridSearchCV, ParameterGrid
 
@@ -22,10 +26,10 @@ def squared_error(setting: dict[str, Any], train: Any, test: Any, **weights: Any
     return evaluate(model, test, train=train, **weights)["model"]["rmse"] ** 2
 
 
-def coat(folder: Path) -> Iterator[list[Any]]:
+def coat(data: PublicData) -> Iterator[list[Any]]:
     """Settings are chosen on the self-selected ratings. The random ones only measure the result."""
     train, test, propensity = (
-        np.loadtxt(folder / f"{name}.ascii") for name in ("train", "test", "propensities")
+        np.loadtxt(data.path("coat", f"{name}.ascii")) for name in ("train", "test", "propensities")
     )
     folds = list(mask_folds(train, 5, random_state=0))
     inverse = inverse_propensity_weights(propensity, observed=train).toarray()
@@ -73,4 +77,4 @@ if __name__ == "__main__":
         ["seed", "worst error", "random", "unweighted", "weighted"], map(simulated, range(5))
     )
     print("Coat: mean squared error on the randomly chosen ratings")
-    print_table(["weights", "MSE", "setting"], coat(options.shared / "data" / "coat"))
+    print_table(["weights", "MSE", "setting"], coat(options.data))

@@ -8,7 +8,11 @@ from multiprocessing import get_context
 from typing import Any
 
 import numpy as np
-from common import parser, print_table, print_versions, timed, tool, workload
+from common import parser, print_table, print_versions, timed
+from measures import ndcg_and_recall, table_ndcg
+from public_data import PublicData, random_split
+from time_splits import TASKS, best_baseline, cut, future_task, retail_days
+from workloads import CACHE, workload
 from scipy import sparse
 from sklearn.model_selection import ParameterGrid
 from threadpoolctl import threadpool_limits
@@ -22,13 +26,13 @@ MUSIC_USERS = 3000  # Scoring all of them would take longer than the fits.
 
 
 def ndcg(model: Any, train: Any, test: Any) -> float:
-    """NDCG@20 of the users that `test` has rows for, by the data folder's own code."""
+    """NDCG@20 of the users that `test` has rows for, by code that is not alsrec's."""
     if hasattr(model, "item_bias_"):
         users = np.column_stack([model.user_factors_, np.ones(train.shape[0], np.float32)])
         items = np.column_stack([model.item_factors_, model.item_bias_])
     else:
         users, items = model.user_factors, model.item_factors
-    return splits.ndcg_and_recall(users, items, train, test)[0]
+    return ndcg_and_recall(users, items, train, test)[0]
 
 
 def fit_ours(train: Any, **settings: Any) -> BPR:
@@ -47,10 +51,10 @@ def fit_peer(train: Any, **settings: Any) -> Any:
 def race(name: str) -> list[Any]:
     """How soon we reach the NDCG of implicit's defaults. The peer has no shrinkage to choose."""
     if name == "music":
-        train, test = splits.split(workload(options.shared, name), 0.2)
+        train, test = random_split(workload(name), 0.2)
         test, repeats = test[:MUSIC_USERS], 1
     else:
-        (train, test), repeats = splits.implicit(name), 3
+        (train, test), repeats = data.implicit(name), 3
     slow, peer = timed(partial(fit_peer, train), repeats)
     target = ndcg(peer, train, test)
     fit = partial(fit_ours, train, user_shrinkage=0)
@@ -60,7 +64,7 @@ def race(name: str) -> list[Any]:
 
 
 def defaults(name: str) -> Iterator[list[Any]]:
-    train, test = splits.implicit(name)
+    train, test = data.implicit(name)
     common = {"n_threads": options.threads, "random_state": 0}
     fits = {
         "implicit": fit_peer,
@@ -75,7 +79,7 @@ def defaults(name: str) -> Iterator[list[Any]]:
 
 def tuned(model: Any, grid: dict[str, list[Any]], train: Any) -> dict[str, Any]:
     """The best setting on a validation split of the training data."""
-    known, held = splits.split(train, 0.15)
+    known, held = random_split(train, 0.15)
     return max(
         ParameterGrid(grid),
         key=lambda setting: ndcg(model(**setting, random_state=0).fit(known), known, held),
@@ -84,7 +88,7 @@ def tuned(model: Any, grid: dict[str, list[Any]], train: Any) -> dict[str, Any]:
 
 def popularity(name: str) -> Iterator[list[Any]]:
     """Each exponent gets its own alpha and reg, since it changes the empty cells' total weight."""
-    train, test = splits.implicit(name)
+    train, test = data.implicit(name)
     for exponent in (0, 0.5):
         model = partial(ImplicitALS, popularity_exponent=exponent)
         automatic = model(random_state=0).fit(train)
@@ -98,7 +102,7 @@ def popularity(name: str) -> Iterator[list[Any]]:
 
 
 def ratings(name: str) -> Iterator[list[Any]]:
-    train, test = splits.explicit(name)
+    train, test = data.explicit(name)
     test = test.tocoo()
     for model in (*(ImputedSVD(fill=fill) for fill in ("user", "item", "global")), ExplicitALS()):
         seconds, _ = timed(partial(model.set_params(random_state=0).fit, train), 3)
@@ -158,7 +162,7 @@ def tables(part: str) -> None:
         print_table(["model", "NDCG@20", "at its best"], planted(seed=10))
     else:
         with ProcessPoolExecutor(1, get_context("forkserver")) as fresh:
-            row = fresh.submit(peak_memory, splits.implicit("citeulike-a")[0]).result()
+            row = fresh.submit(peak_memory, data.implicit("citeulike-a")[0]).result()
         print_table(["seconds", "sweeps", "peak MB"], [row])
 
 
@@ -172,7 +176,7 @@ if __name__ == "__main__":
     arguments.add_argument("--sets", nargs="+", help="only these data sets")
     arguments.add_argument("--models", nargs="+", help="only these models' defaults")
     options = arguments.parse_args()
-    splits = tool(options.shared, "splits")
+    data = options.data
     print_versions("implicit")
     for wanted in options.parts:
         tables(wanted)

@@ -6,24 +6,28 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from common import parser, print_table, print_versions, timed, tool
+from common import parser, print_table, print_versions, timed
+from measures import ndcg_and_recall, table_ndcg
+from public_data import PublicData, random_split
+from time_splits import TASKS, best_baseline, cut, future_task, retail_days
+from workloads import CACHE, workload
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 
 from alsrec import ExplicitALS, ImplicitALS
 
 
-def cold_items(splits: ModuleType) -> Iterator[list[Any]]:
+def cold_items(data: PublicData) -> Iterator[list[Any]]:
     """Every fifth item is removed from training, and ranked among its kind by its tags alone."""
-    saved = splits.lists(splits.DATA / "citeulike-a/users.dat", counted=True)
-    tags = splits.lists(splits.DATA / "citeulike-a/item-tag.dat", counted=True)
+    saved = data.lists("citeulike-a", "users.dat")
+    tags = data.lists("citeulike-a", "item-tag.dat")
     cold = np.arange(saved.shape[1]) % 5 == 0
     train, test = sparse.csr_matrix(saved.multiply(~cold)), saved[:, cold]
     for name, features in (("raw", tags), ("TF-IDF", TfidfTransformer().fit_transform(tags))):
         model = ImplicitALS(item_features=features, random_state=0)
         seconds, _ = timed(lambda model=model: model.fit(train))
         factors = model.user_factors_, model.item_factors_[cold]
-        _, recall = splits.ndcg_and_recall(*factors, sparse.csr_matrix(test.shape), test)
+        _, recall = ndcg_and_recall(*factors, sparse.csr_matrix(test.shape), test)
         yield [name, recall, seconds]
 
 
@@ -31,11 +35,9 @@ def noise(n_rows: int) -> np.ndarray:
     return np.random.default_rng(n_rows).normal(size=(n_rows, 20))
 
 
-def ratings(splits: ModuleType) -> Iterator[list[Any]]:
-    train, test = splits.explicit("ml-latest-small")
-    folder = splits.DATA / "ml-latest-small"
-    rated = np.unique(pd.read_csv(folder / "ratings.csv")["movieId"])
-    genres = pd.read_csv(folder / "movies.csv", index_col="movieId").loc[rated, "genres"]
+def ratings(data: PublicData) -> Iterator[list[Any]]:
+    train, test = data.explicit("ml-latest-small")
+    genres = data.films().genres[np.unique(data.events("ml-latest-small").item)]
     test = test.tocoo()
     rare = train.getnnz(axis=0)[test.col] < 5
     for name, of_users, of_items in (
@@ -51,24 +53,24 @@ def ratings(splits: ModuleType) -> Iterator[list[Any]]:
         yield [name, *(float(np.sqrt(part.mean())) for part in (squares, squares[rare]))]
 
 
-def noisy_clicks(splits: ModuleType) -> Iterator[list[Any]]:
+def noisy_clicks(data: PublicData) -> Iterator[list[Any]]:
     for name in ("lastfm-2k", "citeulike-a", "online-retail"):
-        train, test = splits.implicit(name)
+        train, test = data.implicit(name)
         row = [name]
         for of_users, of_items in ((None, None), map(noise, train.shape)):
             model = ImplicitALS(item_features=of_items, random_state=0)
             model.fit(train, user_features=of_users)
             factors = model.user_factors_, model.item_factors_
-            row.append(splits.ndcg_and_recall(*factors, train, test)[0])
+            row.append(ndcg_and_recall(*factors, train, test)[0])
         yield row
 
 
 def main() -> None:
-    splits = tool(parser(__doc__).parse_args().shared, "splits")
+    data = parser(__doc__).parse_args().data
     print_versions()
-    print_table(["tags", "cold Recall@20", "fit (s)"], cold_items(splits))
-    print_table(["features", "RMSE", "items under 5 ratings"], ratings(splits))
-    print_table(["data", "NDCG@20", "with noise features"], noisy_clicks(splits), width=14)
+    print_table(["tags", "cold Recall@20", "fit (s)"], cold_items(data))
+    print_table(["features", "RMSE", "items under 5 ratings"], ratings(data))
+    print_table(["data", "NDCG@20", "with noise features"], noisy_clicks(data), width=14)
 
 
 if __name__ == "__main__":

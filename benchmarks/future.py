@@ -7,7 +7,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from common import run_tables, timed, tool, workload
+from common import run_tables, timed
+from measures import ndcg_and_recall, table_ndcg
+from public_data import PublicData, random_split
+from time_splits import TASKS, best_baseline, cut, future_task, retail_days
+from workloads import CACHE, workload
 
 from alsrec import ExplicitALS, ImplicitALS, Recommender
 
@@ -16,43 +20,37 @@ def recommender(time: str | None, model: Any = None) -> Recommender:
     return Recommender(model or ImplicitALS(), user="user", item="item", time=time, random_state=0)
 
 
-def ndcg(shared: Path, fitted: Recommender, task: Any) -> float:
+def ndcg(fitted: Recommender, task: Any) -> float:
     lists = fitted.recommend(task.test.user.unique(), exclude_seen=not task.repeats)
-    return tool(shared, "timeline").ndcg(lists, task.test)
+    return table_ndcg(lists, task.test)
 
 
-def accuracy(shared: Path) -> Iterator[list[Any]]:
-    timeline = tool(shared, "timeline")
-    for name in timeline.NAMES:
-        task = timeline.task(name)
-        scores = [ndcg(shared, recommender(time).fit(task.train), task) for time in (None, "time")]
-        yield [name, max(timeline.baselines(task).values()), *scores]
+def accuracy(data: PublicData) -> Iterator[list[Any]]:
+    for name in TASKS:
+        task = future_task(data, name)
+        scores = [ndcg(recommender(time).fit(task.train), task) for time in (None, "time")]
+        yield [name, best_baseline(task), *scores]
 
 
-def replay(shared: Path) -> Iterator[list[Any]]:
+def replay(data: PublicData) -> Iterator[list[Any]]:
     """Each day of November is the test of one model that has had updates, and of a fresh fit."""
-    timeline = tool(shared, "timeline")
-    task = timeline.task("retail-all")
-    orders = pd.read_csv(timeline.DATA / "online-retail" / "online_retail.csv.gz")
-    orders = orders.dropna(subset="CustomerID").query("Quantity > 0")
-    days = (pd.to_datetime(orders.InvoiceDate) - pd.Timestamp("2011-11-01")) / pd.Timedelta("1D")
-    events = pd.DataFrame({"user": orders.CustomerID, "item": orders.StockCode, "time": days})
+    task = future_task(data, "retail-all")
+    events = retail_days(data)
+    days = events.time
     updated, scores = recommender("time").fit(task.train), {True: [], False: []}
     for day, today in events[days.between(0, 30)].groupby(np.floor(days)):
         fresh = recommender("time").fit(events[days < day])
         for repeats, found in scores.items():
-            test = timeline.cut(events, day, repeats, until=day + 1)
-            found.append([ndcg(shared, fitted, test) for fitted in (updated, fresh)])
+            test = cut(events, day, repeats, stop=day + 1)
+            found.append([ndcg(fitted, test) for fitted in (updated, fresh)])
         updated.partial_fit(today)
     for repeats, found in scores.items():
         yield ["all items" if repeats else "new items", *np.mean(found, axis=0).tolist()]
 
 
-def ratings(shared: Path) -> Iterator[list[Any]]:
-    names = ["user", "item", "value", "time"]
-    films = pd.read_csv(shared / "data/ml-latest-small/ratings.csv", header=0, names=names)
-    tweets = pd.read_csv(shared / "data/movietweetings/events.csv.gz")
-    for name, table in (("ml-latest-small", films), ("movietweetings", tweets)):
+def ratings(data: PublicData) -> Iterator[list[Any]]:
+    for name in ("ml-latest-small", "movietweetings"):
+        table = data.events(name)
         later = table.time >= table.time.quantile(0.9)
         train, test = table[~later], table[later]
         fits = (recommender(t, ExplicitALS()).fit(train, train.value) for t in (None, "time"))
@@ -77,10 +75,10 @@ def costs_of(events: pd.DataFrame, time: str | None) -> list[float]:
     return [fit, *(1e3 * t for t in (*serving, update)), held, peak]
 
 
-def costs(shared: Path) -> Iterator[list[Any]]:
-    tables = {n: tool(shared, "timeline").task(n).train for n in ("retail-all", "amazon-beauty")}
+def costs(data: PublicData) -> Iterator[list[Any]]:
+    tables = {n: future_task(data, n).train for n in ("retail-all", "amazon-beauty")}
     # Each item of this workload is in fashion for a while, and its events fall around then.
-    cells, random = workload(shared, "movie").tocoo(), np.random.default_rng(0)
+    cells, random = workload("movie").tocoo(), np.random.default_rng(0)
     times = random.random(cells.shape[1])[cells.col] + random.exponential(0.3, cells.nnz)
     events = pd.DataFrame({"user": cells.row, "item": cells.col, "time": times % 1})
     for name, table in (tables | {"movie": events}).items():

@@ -5,7 +5,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from common import parser, print_table, print_versions, timed, tool, workload
+from common import parser, print_table, print_versions, timed
+from measures import ndcg_and_recall, table_ndcg
+from public_data import PublicData, random_split
+from time_splits import TASKS, best_baseline, cut, future_task, retail_days
+from workloads import CACHE, workload
 from implicit.nearest_neighbours import BM25Recommender, CosineRecommender
 
 from alsrec import ItemKNN, Popular
@@ -22,7 +26,7 @@ def fit_peer(kind: type, train: Any) -> Any:
 
 
 def race(name: str) -> list[Any]:
-    train = workload(options.shared, name) if name == "music" else splits.implicit(name)[0]
+    train = workload(name) if name == "music" else data.implicit(name)[0]
     slow = timed(partial(fit_peer, CosineRecommender, train), 3)[0]
     fast = [
         timed(partial(ItemKNN(100, similarity=kind, n_threads=options.threads).fit, train), 3)[0]
@@ -32,7 +36,7 @@ def race(name: str) -> list[Any]:
 
 
 def quality(name: str) -> list[Any]:
-    train, test = splits.implicit(name)
+    train, test = data.implicit(name)
     lists = [model.fit(train).recommend(train, 20)[0] for model in (Popular(), ItemKNN())]
     for kind in (CosineRecommender, BM25Recommender):
         users = np.arange(train.shape[0])
@@ -42,7 +46,7 @@ def quality(name: str) -> list[Any]:
 
 if __name__ == "__main__":
     options = parser(__doc__).parse_args()
-    splits = tool(options.shared, "splits")
+    data = options.data
     print_versions("implicit")
     print_table(["seconds", "implicit", "cosine", "bm25", "ratio"], map(race, ["gowalla", "music"]))
     header = ["NDCG@20", "Popular", "ItemKNN", "implicit cosine", "implicit BM25"]

@@ -6,7 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from common import run_tables, timed, tool
+from common import run_tables, timed
+from measures import ndcg_and_recall, table_ndcg
+from public_data import PublicData, random_split
+from time_splits import TASKS, best_baseline, cut, future_task, retail_days
+from workloads import CACHE, workload
 
 from alsrec import ExplicitALS, Recommender
 from alsrec.model_selection import evaluate
@@ -24,19 +28,19 @@ LITTLE_RATED = 20  # An item with fewer ratings.
 Rows = Iterator[list[Any]]
 
 
-def errors(shared: Path) -> Rows:
+def errors(data: PublicData) -> Rows:
     """A random tenth is held out."""
     for name in NAMES:
-        train, test = tool(shared, "splits").explicit(name)
+        train, test = data.explicit(name)
         seconds, model = timed(lambda X=train: ExplicitALS(random_state=0).fit(X), 3)
         result = evaluate(model, test, train=train, metrics="rmse")
         yield [name, result["model"]["rmse"], result["baseline"]["rmse"], seconds]
 
 
-def lists(shared: Path) -> Rows:
+def lists(data: PublicData) -> Rows:
     """Lists should find the held-out items that were rated at least as high as the mean."""
     for name in NAMES:
-        train, test = tool(shared, "splits").explicit(name)
+        train, test = data.explicit(name)
         for rank_by in ("auto", "rating"):
             model = ExplicitALS(rank_by=rank_by, random_state=0).fit(train)
             result = evaluate(model, test, train=train, metrics="ndcg")
@@ -46,27 +50,24 @@ def lists(shared: Path) -> Rows:
             yield [name, rank_by, found, popular, found / popular, share]
 
 
-def newcomers(shared: Path) -> Rows:
+def newcomers(data: PublicData) -> Rows:
     """Every fifth user or item keeps only its first few ratings, and is tested on the rest."""
-    data = tool(shared, "splits").DATA
-    for name, file in (("ml-latest-small", "ratings.csv"), ("movietweetings", "events.csv.gz")):
-        table = pd.read_csv(data / name / file, header=0, names=["user", "item", "y", "time"])
-        table = table.sort_values("time", kind="stable")
+    for name in ("ml-latest-small", "movietweetings"):
+        table = data.events(name).sort_values("time", kind="stable")
         for side in ("item", "user"):
             for n_known in (2, 8):
                 later = (table[side] % 5 == 0) & (table.groupby(side).cumcount() >= n_known)
                 train, test = table[~later], table[later]
                 model = Recommender(ExplicitALS(), user="user", item="item", random_state=0)
-                result = evaluate(model.fit(train, train.y), test, test.y, metrics="rmse")
+                result = evaluate(model.fit(train, train.value), test, test.value, metrics="rmse")
                 yield [name, side, n_known, result["model"]["rmse"], result["baseline"]["rmse"]]
 
 
-def horror(shared: Path) -> Rows:
+def horror(data: PublicData) -> Rows:
     """The first films for a visitor who gave five horror films five stars, or one."""
-    folder = tool(shared, "splits").DATA / "ml-latest-small"
-    table = pd.read_csv(folder / "ratings.csv").merge(pd.read_csv(folder / "movies.csv"))
-    model = Recommender(ExplicitALS(), user="userId", item="title", random_state=0)
-    model.fit(table, table.rating)
+    table = data.events("ml-latest-small").join(data.films(), on="item")
+    model = Recommender(ExplicitALS(), user="user", item="title", random_state=0)
+    model.fit(table, table.value)
     genres = dict(zip(table.title, table.genres, strict=True))
     for stars in (5, 1):
         titles = model.recommend_from_history(HORROR, [stars] * len(HORROR)).item

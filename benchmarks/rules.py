@@ -11,7 +11,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from common import run_tables, timed, workload
+from common import run_tables, timed
+from measures import ndcg_and_recall, table_ndcg
+from public_data import PublicData, random_split
+from time_splits import TASKS, best_baseline, cut, future_task, retail_days
+from workloads import CACHE, workload
 from serving import N_BATCH, as_table, milliseconds, new_model
 from sklearn.cluster import KMeans
 from sklearn.preprocessing import normalize
@@ -76,9 +80,9 @@ def time_rows(shop: Recommender, rules: Rules) -> Iterator[list[Any]]:
         yield [name, times[1], *(times / plain), *singles]
 
 
-def music(shared: Path) -> Iterator[list[Any]]:
+def music(data: PublicData) -> Iterator[list[Any]]:
     """10,000 users among 100,000 items."""
-    X = workload(shared, "music")
+    X = workload("music")
     model, (users, items) = new_model(-1).fit(X), (pd.Series(range(size)) for size in X.shape)
     shop = Recommender.from_model(model, users, items).set_history(*as_table(X))
     tastes = KMeans(20, max_iter=10, random_state=0).fit_predict(normalize(model.item_factors_))
@@ -86,24 +90,23 @@ def music(shared: Path) -> Iterator[list[Any]]:
     return time_rows(shop, usual_rules(shop, {name: pd.Series(g) for name, g in groups.items()}))
 
 
-def read_films(shared: Path) -> tuple[pd.DataFrame, dict[str, pd.Series]]:
-    folder = shared / "data" / "ml-latest-small"
-    genres = pd.read_csv(folder / "movies.csv", index_col="movieId")["genres"].str.split("|")
-    events = pd.read_csv(folder / "ratings.csv")[["userId", "movieId"]]
+def read_films(data: PublicData) -> tuple[pd.DataFrame, dict[str, pd.Series]]:
+    genres = data.films().genres.str.split("|")
+    events = data.events("ml-latest-small")[["user", "item"]]
     return events, {"first genre": genres.str[0], "all genres": genres}
 
 
-def films(shared: Path) -> Iterator[list[Any]]:
+def films(data: PublicData) -> Iterator[list[Any]]:
     """The 610 users and 9,724 films of ml-latest-small, by factors and then by links."""
-    events, groups = read_films(shared)
+    events, groups = read_films(data)
     for model in (ImplicitALS(random_state=0), ItemKNN()):
         shop = Recommender(model).fit(events)
         yield from time_rows(shop, usual_rules(shop, groups))
 
 
-def accuracy(shared: Path) -> Iterator[list[Any]]:
+def accuracy(data: PublicData) -> Iterator[list[Any]]:
     """A fifth of each user's films in ml-latest-small is held out."""
-    events, groups = read_films(shared)
+    events, groups = read_films(data)
     train, test = (events.iloc[rows] for rows in next(UserKFold(random_state=0).split(events)))
     shop = Recommender(ImplicitALS(), random_state=0).fit(train)
     for name, options in usual_rules(shop, groups).items():

@@ -9,19 +9,20 @@ from pathlib import Path
 
 import pandas as pd
 import torch
+from public_data import DEFAULT_FOLDER, PublicData
 from rectools.dataset import Dataset
 from rectools.models import SASRecModel
 
 
 def main() -> None:
     options = argparse.ArgumentParser(description=__doc__)
-    options.add_argument("--shared", type=Path, default=Path("../shared"))
+    options.add_argument("--data", type=PublicData, default=str(DEFAULT_FOLDER), metavar="FOLDER")
     options.add_argument("--epochs", type=int, default=1)
     options.add_argument("--step", type=int, default=1, help="take one user in so many")
     options.add_argument("--threads", type=int, default=2)
     arguments = options.parse_args()
     torch.set_num_threads(arguments.threads)
-    events = pd.read_csv(arguments.shared / "data/amazon-beauty/events.csv.gz")
+    events = arguments.data.events("amazon-beauty")
     train = events.query("split == 'train'").rename(columns={"user": "user_id", "item": "item_id"})
     n_items, train = train.item_id.nunique(), train[train.user_id % arguments.step == 0]
     train = train.assign(weight=1.0, datetime=pd.to_datetime(train.time, unit="D"))

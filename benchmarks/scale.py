@@ -12,17 +12,18 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from common import CACHE, parser, print_table, print_versions, timed, tool
+from common import parser, print_table, print_versions, timed
+from workloads import CACHE, Shape, make_counts
 from peers import PEERS, Case, prepare_alsrec
 from scipy import sparse
 
 
-def make(shared: Path, millions: int) -> Path:
+def make(millions: int) -> Path:
     path = CACHE / f"scale-{millions}.npz"
     if not path.exists():
         shape = 50_000 * millions, 5_000 * millions, 1_030_000 * millions
         CACHE.mkdir(exist_ok=True)
-        sparse.save_npz(path, tool(shared, "workloads").counts(*shape, 0.9, 0.7), compressed=False)
+        sparse.save_npz(path, make_counts(Shape(*shape, 0.9, 0.7)), compressed=False)
     return path
 
 
@@ -49,7 +50,7 @@ def main() -> None:
         context = multiprocessing.get_context("spawn")
         with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
             for millions in args.millions:
-                path = pool.submit(make, args.shared, millions).result()
+                path = pool.submit(make, millions).result()
                 for library in args.libraries:
                     yield [library, *pool.submit(measure, path, library, case).result()]
 

@@ -5,7 +5,11 @@ from typing import Any
 
 import pandas as pd
 import surprise.model_selection
-from common import parser, print_table, print_versions, timed, tool
+from common import parser, print_table, print_versions, timed
+from measures import ndcg_and_recall, table_ndcg
+from public_data import PublicData, random_split
+from time_splits import TASKS, best_baseline, cut, future_task, retail_days
+from workloads import CACHE, workload
 from sklearn.model_selection import GridSearchCV, KFold
 
 from alsrec import ExplicitALS, Recommender
@@ -22,7 +26,7 @@ def with_alsrec(ratings: pd.DataFrame, n_jobs: int, threads: int | None) -> floa
         n_jobs=n_jobs,
         refit=False,
     )
-    return -search.fit(ratings[["userId", "movieId"]], ratings["rating"]).best_score_
+    return -search.fit(ratings[["user", "item"]], ratings["value"]).best_score_
 
 
 def with_surprise(ratings: pd.DataFrame, n_jobs: int) -> float:
@@ -34,13 +38,12 @@ def with_surprise(ratings: pd.DataFrame, n_jobs: int) -> float:
         cv=surprise.model_selection.KFold(5, random_state=0),
         n_jobs=n_jobs,
     )
-    search.fit(surprise.Dataset.load_from_df(ratings[["userId", "movieId", "rating"]], reader))
+    search.fit(surprise.Dataset.load_from_df(ratings[["user", "item", "value"]], reader))
     return search.best_score["rmse"]
 
 
 def main() -> None:
-    splits = tool(parser(__doc__).parse_args().shared, "splits")
-    ratings = pd.read_csv(splits.DATA / "ml-latest-small/ratings.csv")
+    ratings = parser(__doc__).parse_args().data.events("ml-latest-small")
 
     def rows() -> Iterator[list[Any]]:
         yield ["Surprise", 1, 1, *timed(lambda: with_surprise(ratings, 1))]

@@ -8,22 +8,22 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from common import run_tables, timed, tool
+from common import run_tables, timed
+from measures import ndcg_and_recall, table_ndcg
+from public_data import PublicData, random_split
+from time_splits import TASKS, best_baseline, cut, future_task, retail_days
+from workloads import CACHE, workload
 
 from alsrec import ImplicitALS, Recommender, SequentialALS
 
 COLUMNS = ["user", "item", "time"]
 
 
-def sequences(shared: Path, name: str) -> pd.DataFrame:
+def sequences(data: PublicData, name: str) -> pd.DataFrame:
     """Events with their position as the time. Each user's last two are "valid" and "test"."""
-    if name == "amazon-beauty":
-        return pd.read_csv(shared / "data/amazon-beauty/events.csv.gz")
-    if name == "ml-latest-small":
-        names = ["user", "item", "value", "time"]
-        events = pd.read_csv(shared / "data/ml-latest-small/ratings.csv", header=0, names=names)
-    else:
-        events = pd.read_csv(shared / "data" / name / "events.csv.gz")
+    events = data.events(name)
+    if "split" in events:
+        return events
     events = events.sample(frac=1, random_state=0).sort_values(["user", "time"], kind="stable")
     events = events[events.groupby("user").item.transform("size") >= 3]
     left = events.groupby("user").cumcount(ascending=False)
@@ -35,29 +35,29 @@ def fit(model: Any, events: pd.DataFrame) -> Recommender:
     return Recommender(model, time="time", random_state=0).fit(events[COLUMNS])
 
 
-def ndcg(shared: Path, fitted: Recommender, events: pd.DataFrame, split: str) -> float:
+def ndcg(fitted: Recommender, events: pd.DataFrame, split: str) -> float:
     """All items are ranked, given the user's events before that of `split`."""
     known = ["train"] if split == "valid" else ["train", "valid"]
     lists = fitted.recommend_from_history(events.loc[events.split.isin(known), COLUMNS])
-    return tool(shared, "timeline").ndcg(lists, events[events.split == split])
+    return table_ndcg(lists, events[events.split == split])
 
 
-def accuracy(shared: Path) -> Iterator[list[Any]]:
+def accuracy(data: PublicData) -> Iterator[list[Any]]:
     for name in ("amazon-beauty", "ml-latest-small", "movietweetings"):
-        events = sequences(shared, name)
+        events = sequences(data, name)
         train = events.query("split == 'train'")
         for model in (ImplicitALS(), SequentialALS()):
             seconds, fitted = timed(lambda m=model, t=train: fit(m, t))
-            yield [name, type(model).__name__, ndcg(shared, fitted, events, "test"), seconds]
+            yield [name, type(model).__name__, ndcg(fitted, events, "test"), seconds]
 
 
-def tuned(shared: Path) -> Iterator[list[Any]]:
+def tuned(data: PublicData) -> Iterator[list[Any]]:
     """Every setting is scored on "valid", and only the best on "test"."""
-    events, best = sequences(shared, "amazon-beauty"), (0.0, None)
+    events, best = sequences(data, "amazon-beauty"), (0.0, None)
     for k, alpha, damping in product((512, 1024), (40, 80), (0.4, 0.5)):
         model = SequentialALS(k, alpha=alpha, damping=damping)
         fitted = fit(model, events.query("split == 'train'"))
-        score = ndcg(shared, fitted, events, "valid")
+        score = ndcg(fitted, events, "valid")
         best = max(best, (score, fitted), key=lambda pair: pair[0])
         yield [k, alpha, damping, "valid", score]
     model = best[1].estimator
@@ -66,7 +66,7 @@ def tuned(shared: Path) -> Iterator[list[Any]]:
         model.alpha,
         model.damping,
         "test",
-        ndcg(shared, best[1], events, "test"),
+        ndcg(best[1], events, "test"),
     ]
 
 
@@ -81,7 +81,7 @@ def walks(n_events: int, n_items: int = 100_000) -> pd.DataFrame:
     )
 
 
-def scale(shared: Path) -> Iterator[list[Any]]:
+def scale(data: PublicData) -> Iterator[list[Any]]:
     for n_events in (2_500_000, 10_000_000):
         events = walks(n_events)
         tracemalloc.start()

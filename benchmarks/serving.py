@@ -13,7 +13,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from common import parser, print_table, print_versions, timed, workload
+from common import parser, print_table, print_versions, timed
+from measures import ndcg_and_recall, table_ndcg
+from public_data import PublicData, random_split
+from time_splits import TASKS, best_baseline, cut, future_task, retail_days
+from workloads import CACHE, workload
 from peers import ALPHA, IMPLICIT_REG
 from scipy import sparse
 from threadpoolctl import threadpool_limits
@@ -147,7 +151,7 @@ if __name__ == "__main__":
     options.add_argument("--only", choices=["serving", "ids"])
     arguments = options.parse_args()
     print_versions("implicit", "irspack", "pandas")
-    music = workload(arguments.shared, "music")
+    music = workload("music")
     if arguments.only != "ids":
         libraries = ["model ms", "Recommender ms", "implicit ms", "irspack ms"]
         header = ["factors", "top 10 for", *libraries, "model lead", "Recommender lead"]

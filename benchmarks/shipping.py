@@ -15,7 +15,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from common import CACHE, run_tables, timed
+from common import run_tables, timed
+from measures import ndcg_and_recall, table_ndcg
+from public_data import PublicData, random_split
+from time_splits import TASKS, best_baseline, cut, future_task, retail_days
+from workloads import CACHE, workload
 
 import alsrec
 
@@ -58,7 +62,7 @@ def work(path: Path, mmap: bool, users: list[Any]) -> list[float]:
     return [first, at_first, later, 1e3 * one, 1e3 * timed(lambda: model.recommend(users), 3)[0]]
 
 
-def loading(_: Path) -> Iterator[list[Any]]:
+def loading(_: PublicData) -> Iterator[list[Any]]:
     numbers = pd.Series(np.random.default_rng(0).permutation(N_USERS)[:10_000])
     for ids, has_time, mmap in product(("int", "str"), (False, True), (False, True)):
         path, users = saved_model(ids, has_time), named(numbers) if ids == "str" else numbers

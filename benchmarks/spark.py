@@ -13,7 +13,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from common import parser, print_table, print_versions, timed, workload
+from common import parser, print_table, print_versions, timed
+from measures import ndcg_and_recall, table_ndcg
+from public_data import PublicData, random_split
+from time_splits import TASKS, best_baseline, cut, future_task, retail_days
+from workloads import CACHE, workload
 from pyarrow import parquet
 from pyspark.ml.recommendation import ALS
 from pyspark.sql import DataFrame, SparkSession
@@ -54,7 +58,7 @@ def require_native_blas(spark: SparkSession) -> None:
 
 
 def load(spark: SparkSession, options: Any, name: str, folder: Path) -> DataFrame:
-    matrix = workload(options.shared, name, options.explicit).tocoo()
+    matrix = workload(name, options.explicit).tocoo()
     print(f"{name}: {matrix.nnz:,} interactions of shape {matrix.shape}")
     table = pa.table({"user": matrix.row, "item": matrix.col, "rating": matrix.data})
     order = np.random.default_rng(0).permutation(matrix.nnz)
@@ -82,7 +86,7 @@ def fit_mllib(frame: DataFrame, options: Any) -> Any:
 
 def loss(options: Any, users: Any, items: Any) -> float:
     """The objective that both libraries minimise."""
-    matrix = workload(options.shared, options.workload, options.explicit).tocoo()
+    matrix = workload(options.workload, options.explicit).tocoo()
     users, items = users.astype(float), items.astype(float)
     total = 0.0 if options.explicit else ((users.T @ users) * (items.T @ items)).sum()
     for start in range(0, matrix.nnz, 10_000):

@@ -13,7 +13,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from common import parser, print_table, print_versions, timed, workload
+from common import parser, print_table, print_versions, timed
+from measures import ndcg_and_recall, table_ndcg
+from public_data import PublicData, random_split
+from time_splits import TASKS, best_baseline, cut, future_task, retail_days
+from workloads import CACHE, workload
 from peers import ALPHA, IMPLICIT_REG
 from scipy import sparse
 from serving import K, as_table, new_model
@@ -75,18 +79,13 @@ def speed_rows(X: sparse.csr_matrix, threads: int) -> Iterator[list[Any]]:
             yield [name, kind, 1e3 * np.median(times), 1e3 * np.mean(times), 1e3 * first]
 
 
-def events_by_time(shared: Path) -> Iterator[tuple[str, Any, pd.DataFrame]]:
-    ratings = pd.read_csv(shared / "data/ml-latest-small/ratings.csv")
-    ratings = ratings.sort_values("timestamp", kind="stable")
-    yield "ml-latest-small", ExplicitALS(), ratings[["userId", "movieId", "rating"]]
-    orders = pd.read_csv(shared / "data/online-retail/online_retail.csv.gz")
-    orders = orders.dropna(subset="CustomerID").query("Quantity > 0")
-    orders = orders.iloc[pd.to_datetime(orders["InvoiceDate"]).argsort(kind="stable")]
-    yield "online-retail", ImplicitALS(), orders[["CustomerID", "StockCode", "Quantity"]]
+def events_by_time(data: PublicData) -> Iterator[tuple[str, Any, pd.DataFrame]]:
+    for name, model in (("ml-latest-small", ExplicitALS()), ("online-retail", ImplicitALS())):
+        yield name, model, data.events(name).sort_values("time", kind="stable").drop(columns="time")
 
 
-def replay_rows(shared: Path, threads: int) -> Iterator[list[Any]]:
-    for name, model, events in events_by_time(shared):
+def replay_rows(data: PublicData, threads: int) -> Iterator[list[Any]]:
+    for name, model, events in events_by_time(data):
         held = np.random.default_rng(0).random(len(events)) < 0.1
         train, test = events[~held], events[held]
         values, cut = train.iloc[:, 2], int(0.9 * len(train))
@@ -105,8 +104,8 @@ if __name__ == "__main__":
     arguments = options.parse_args()
     print_versions("implicit")
     if arguments.only != "replay":
-        rows = speed_rows(workload(arguments.shared, "music"), arguments.threads)
+        rows = speed_rows(workload("music"), arguments.threads)
         print_table(["library", "event", "median ms", "mean ms", "first call ms"], rows)
     if arguments.only != "speed":
-        rows = replay_rows(arguments.shared, arguments.threads)
+        rows = replay_rows(arguments.data, arguments.threads)
         print_table(["data", "no updates", "replayed", "refit", "against refit"], rows, 15)
