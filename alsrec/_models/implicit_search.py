@@ -13,8 +13,9 @@ from alsrec._core.trials import Trial
 from alsrec._models.implicit import ImplicitALS
 
 SEARCHED = "reg", "alpha", "damping", "n_components"
-_COLD_SWEEPS, _WARM_SWEEPS = 5, 3
-_REFIT_COST = 2  # The refit takes about so many times as long as a candidate's cold start.
+#: A cold fit must settle, or its neighbours would differ from it by their extra sweeps.
+_COLD_SWEEPS, _WARM_SWEEPS = 8, 3
+_REFIT_COST = 1  # The refit takes about so many times as long as a candidate's cold start.
 #: The share by which a move must raise the score. More factors cost time for ever after.
 _LEAST_GAIN, _LEAST_GAIN_OF_FACTORS = 0.002, 0.005
 _MOST_COMPONENTS, _MOST_NUMBERS = 2048, 2**28
