@@ -23,6 +23,8 @@ add_project_arguments(
     '-ffp-contract=fast',
     # GCC would otherwise unroll a loop over 16 floats before it could vectorise it.
     '--param=max-completely-peel-times=15',
+    # And it would merge the turns of an outer loop into an inner one that it cannot vectorise.
+    '-fno-loop-unroll-and-jam',
   ),
   language: 'c',
 )
@@ -40,7 +42,7 @@ once = {'': []}
 kernels = {
   '_bpr': levels,
   '_cpu': once,
-  '_dense': once,
+  '_dense': levels,
   '_guards': once,
   '_inverse': once,
   '_neighbours': levels,

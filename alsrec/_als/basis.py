@@ -1,7 +1,11 @@
 """Changes of basis that leave every score as it is."""
 
 import numpy as np
-from scipy.linalg import eigh, solve_triangular
+from scipy.linalg import eigh, lapack, solve_triangular
+
+#: As a share of a Gram matrix's trace. It covers rounding, and having more factors than rows.
+_RIDGE = 1e-6
+_TINY = 1e-20
 
 
 def principal_axes(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -10,23 +14,33 @@ def principal_axes(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.maximum(values[::-1], 0), np.ascontiguousarray(vectors[:, ::-1])
 
 
-def balance(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def whitening(gram: np.ndarray) -> np.ndarray:
+    """A matrix that makes factors with this Gram matrix orthonormal, as far as they have rank."""
+    inverse, _ = lapack.dtrtri(_root(gram), lower=True)
+    return inverse.T
+
+
+def balance(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A and its inverse transpose B that minimise trace(A' first A) + trace(B' second B).
 
     With the sides' Gram matrices weighted by lambda, that sum is the penalty on their factors.
     Alternating solves creep towards this minimum; going there at once saves most of the sweeps.
-    Both products come out as the same diagonal matrix.
+    A' first A comes out diagonal. Return that diagonal, A and B.
     """
-    identity = np.eye(len(first))
-    if not min(first.trace(), second.trace()) > 1e-20:
-        return identity, identity
-    # The ridge covers rounding, and keeps A invertible where there are more factors than rows.
-    first, second = (gram + 1e-6 * gram.trace() * identity for gram in (first, second))
-    lower = np.linalg.cholesky(first)
-    values, vectors = principal_axes(lower.T @ second @ lower)
-    stretch = np.maximum(values, 1e-12 * values[0]) ** 0.25
-    inverse = solve_triangular(lower, vectors, trans="T", lower=True, check_finite=False)
-    return inverse * stretch, lower @ vectors / stretch
+    if not min(first.trace(), second.trace()) > _TINY:
+        squares, axes = principal_axes(first)
+        return squares, axes, axes
+    lower = _root(second)
+    values, vectors = principal_axes(lower.T @ first @ lower)
+    forward = lower @ vectors
+    stretch = (values + _RIDGE * first.trace() * np.vecdot(forward, forward, axis=0)) ** 0.25
+    backward = solve_triangular(lower, vectors, trans="T", lower=True, check_finite=False)
+    return values / stretch**2, forward / stretch, backward * stretch
+
+
+def _root(gram: np.ndarray) -> np.ndarray:
+    """The lower Cholesky factor, with a ridge."""
+    return np.linalg.cholesky(gram + (_RIDGE * gram.trace() + _TINY) * np.eye(len(gram)))
 
 
 def nearest_rotation(products: np.ndarray) -> np.ndarray:

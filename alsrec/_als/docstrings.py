@@ -27,7 +27,7 @@ validation_fraction : float, default=0.1
 n_iter_no_change : int, default=3
     End the trial after this many sweeps without a better score.
 init : "random" or array-like of shape (n_items, n_components), default="random"
-    The item factors to start from.
+    The item factors to start from. For counts, "random" is noise after a little power iteration.
 warm_start : bool, default=False
     Start from the last fit, which must have had the same users and items. A few sweeps from a cold
     start check the result, and take over if they do better. `early_stopping` always starts cold.

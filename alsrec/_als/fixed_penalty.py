@@ -4,12 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from alsrec._als.basis import balance, nearest_rotation, principal_axes
+from alsrec._als.basis import balance, nearest_rotation, principal_axes, whitening
 from alsrec._als.objective import Objective
 from alsrec._als.side import Sides
 from alsrec._core import Rows
 from alsrec._data.entries import ITEMS, SIDES
 from alsrec._kernels.rows import Solver
+
+_POWER_STEPS = 4
+_PROJECTION = Solver(1, exact=False, projects=True)
 
 
 class FixedPenalty:
@@ -29,7 +32,19 @@ class FixedPenalty:
         self._has_turned = False
 
     def start_at_random(self, random: np.random.Generator) -> None:
-        self.sides[ITEMS].start_at_random(random, self._size)
+        """For counts, power iteration then draws the noise towards the matrix's main patterns.
+
+        A step of it costs about a quarter of a sweep, and the first few do almost as much good.
+        """
+        users, items = self.sides
+        items.start_at_random(random, self._size)
+        if self.objective.unobserved_weight and not self.objective.nonnegative:
+            length = np.sqrt(self._size**2 * len(items.counts) + 4 * items.penalties.mean())
+            for _ in range(_POWER_STEPS):
+                for own, fixed in ((users, items), (items, users)):
+                    own.solve(fixed, self.objective, _PROJECTION, np.zeros(own.k))
+                items.rotate(length * whitening(items.gram()))
+            users.clear()
 
     def resume(self, start: Any) -> bool:
         """Take over what an earlier predictor learned. Return whether that spares the warm-up."""
@@ -62,7 +77,7 @@ class FixedPenalty:
             self._penalty_totals[side] = (own.penalties * squares).sum(dtype=float)
 
     def align(self, items: Rows) -> None:
-        """Turn both sides so that the items come closest to these earlier ones. No score changes."""
+        """Turn both sides to bring the items closest to these earlier ones. No score changes."""
         if self._has_turned:
             now = self.sides[ITEMS]
             weights = now.counts.astype(now.dtype)[:, None]
@@ -82,21 +97,23 @@ class FixedPenalty:
         """The diagonal that a side's Gram matrix will be, and the matrices for it and the other."""
         objective, fixed = self.objective, self.sides[side]
         gram = fixed.gram()
-        # At large k on little data, the factorisations would cost more than the sweeps they save.
-        cheap = fixed.k <= 256 or fixed.k**2 < fixed.counts.sum()
         about_zero = all(part.rows.feature_means is None for part in self.sides)
-        if not (objective.reg > 0 and cheap and about_zero):
+        if not (objective.reg > 0 and about_zero):
             squares, axes = principal_axes(gram)
             return squares, axes, axes
 
         uniform = objective.reg_scaling == "none" and not objective.popularity_exponent
         penalised = objective.reg * gram if uniform else fixed.gram(fixed.penalties)
         if self._last_fixed is None:
-            forward = backward = np.eye(fixed.k)
+            squares, forward = principal_axes(gram)
+            backward, self._last_fixed = forward, forward.T @ penalised @ forward
+        elif uniform:
+            squares, forward, backward = balance(penalised, self._last_fixed)
+            squares, self._last_fixed = squares / objective.reg, np.diag(squares)
         else:
-            forward, backward = balance(penalised, self._last_fixed)
-        squares, axes = principal_axes(forward.T @ gram @ forward)
-        forward, backward = forward @ axes, backward @ axes
-        self._last_fixed = forward.T @ penalised @ forward
+            balanced, forward, backward = balance(penalised, self._last_fixed)
+            squares, axes = principal_axes(forward.T @ gram @ forward)
+            forward, backward = forward @ axes, backward @ axes
+            self._last_fixed = (axes.T * balanced) @ axes
         self._penalty_totals[side] += self._last_fixed.trace() - penalised.trace()
         return squares, forward, backward

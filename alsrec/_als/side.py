@@ -31,6 +31,9 @@ class Side:
         deviations = size * np.sqrt(self.counts / self.counts.mean())
         dense.fill_at_random(self.rows.factors[:, : self.k], random, deviations[:, None])
 
+    def clear(self) -> None:
+        self.rows.factors[:] = 0
+
     def start_at(self, start: Rows, with_bias: bool) -> None:
         """Copy in the factors and biases of the rows that have entries."""
         seen = self.counts > 0

@@ -4,39 +4,42 @@ from cython cimport floating
 from cython.parallel cimport prange
 from libc.math cimport log, sqrt
 from libc.stdlib cimport calloc, free, malloc
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
-from ._blas cimport gemm, syrk
+from ._blas cimport gemm
+from ._cholesky cimport padded
+from ._gram cimport LARGE, add_gram
+from ._row cimport LINE
 
 cdef enum:
-    BLOCK = 512  # rows to a BLAS call
+    BLOCK = 512  # rows whose sum is kept in their own precision
+    SMALL_PRODUCT = 1_000_000  # multiply-adds up to which OpenBLAS does not pack its operands
 
 
 cdef bint chunk_gram(
     const floating* rows, Py_ssize_t n, Py_ssize_t width, const floating* weights, double* total
 ) noexcept nogil:
-    cdef floating* block = <floating*> malloc((BLOCK + width) * width * sizeof(floating))
-    cdef floating* product = block + BLOCK * width
-    cdef const floating* source
-    cdef floating root
-    cdef Py_ssize_t i, f, size, start = 0
-    if not block:
+    cdef Py_ssize_t i, f, size, start = 0, ld = padded(width), step = 64 if ld <= LARGE else BLOCK
+    cdef char* scratch = <char*> calloc(LINE + (step + ld) * ld * sizeof(floating), 1)
+    if not scratch:
         return False
+    cdef floating* block = <floating*> (scratch + LINE - <size_t> scratch % LINE)
+    cdef floating* product = block + step * ld
+    cdef floating root
     while start < n:
-        size = min(n - start, <Py_ssize_t> BLOCK)
-        source = rows + start * width
-        if weights:
-            for i in range(size):
-                root = <floating> sqrt(weights[start + i])
-                for f in range(width):
-                    block[i * width + f] = root * source[i * width + f]
-            source = block
-        syrk(False, width, size, source, width, <floating> 0, product, width)
-        for i in range(width):
-            for f in range(i, width):
-                total[i * width + f] += product[i * width + f]
+        size = min(n - start, step)
+        for i in range(size):
+            root = <floating> sqrt(weights[start + i]) if weights else 1
+            for f in range(width):
+                block[i * ld + f] = root * rows[(start + i) * width + f]
+        add_gram(width, size, block, ld, product)
         start += size
-    free(block)
+        if start % BLOCK == 0 or start == n:
+            for i in range(width):
+                for f in range(i, width):
+                    total[i * width + f] += product[i * ld + f]
+            memset(product, 0, ld * ld * sizeof(floating))
+    free(scratch)
     return True
 
 
@@ -60,11 +63,15 @@ def add_grams(
 cdef bint block_product(
     floating* rows, Py_ssize_t n, Py_ssize_t width, const floating* matrix
 ) noexcept nogil:
-    cdef floating* block = <floating*> malloc(n * width * sizeof(floating))
+    cdef Py_ssize_t size, step = SMALL_PRODUCT // (width * width) if width <= 128 else n
+    cdef floating* block = <floating*> malloc(min(n, step) * width * sizeof(floating))
     if not block:
         return False
-    memcpy(block, rows, n * width * sizeof(floating))
-    gemm(False, n, width, width, block, width, matrix, width, rows, width)
+    while n:
+        size = min(n, step & -8 if n > step else n)
+        memcpy(block, rows, size * width * sizeof(floating))
+        gemm(False, size, width, width, block, width, matrix, width, rows, width)
+        rows, n = rows + size * width, n - size
     free(block)
     return True
 

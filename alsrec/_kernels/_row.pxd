@@ -19,8 +19,19 @@ cdef enum:
     LINE = 64  # bytes
     BIAS = -1  # its index in a vector
     AHEAD = 12  # entries between a prefetch and its use
+    GROUP = 16  # entries whose numbers are worked on together
+    CHUNK = 128  # the most entries in one stage of a pass
+    ROOM = 16 * GROUP + CHUNK  # numbers of scratch for a pass
+
+# What a pass over the entries adds to `out`. All but the last also leave each v.y_j in `scores`.
+cdef enum Pass:
+    SCORES  # nothing
+    PRODUCT  # sum_j w_j (v.y_j) y_j
+    RESIDUAL  # the same, less the TARGETS
+    TARGETS  # sum_j c_j p_j y_j
 
 cdef struct Row:
+    Py_ssize_t number
     Py_ssize_t n  # entries
     Py_ssize_t n_ahead  # entries from this row's first to the matrix's last: how far to prefetch
     const int32_t* columns
@@ -36,14 +47,24 @@ cdef struct Row:
     void* p
     void* w
     void* background  # c - w, kept apart because the difference rounds away where c is huge
-    void* scores  # x.y_j
+    void* scores
     void* x  # vectors
     void* d
     void* h
     void* mean  # of the prior
     void* diagonal  # of A, or an estimate of it
-    void* work  # room for three more vectors
+    void* gradient  # A x - b
+    void* direction
+    void* product
+    void* room
     void* matrices  # room for the direct solver
+    # The next pass.
+    Pass kind
+    const void* v
+    void* out
+    # How far the solve has come. An error is a squared size of the gradient.
+    double loss, constant, error, first_error, least_error
+    bint is_solved
 
 
 cdef inline void prefetch_row(
@@ -55,11 +76,27 @@ cdef inline void prefetch_row(
         prefetch(<const char*> (matrix + i * width) + line * LINE)
 
 
+cdef inline Py_ssize_t in_groups(Py_ssize_t n) noexcept nogil:
+    """n, rounded up to whole groups."""
+    return (n + GROUP - 1) & -GROUP
+
+
 cdef inline Py_ssize_t lanes(floating _type) noexcept nogil:
     """The numbers in a cache line."""
     return LINE // sizeof(floating)
 
 
+cdef inline Py_ssize_t lead(const Row* row, floating _type) noexcept nogil:
+    """How far before its pointer a loop over a vector starts."""
+    return lanes(_type) if row.first else 0
+
+
 cdef inline Py_ssize_t vector_size(const Row* row, floating _type) noexcept nogil:
-    """The numbers in a vector, from its leading line on. Whole lines need no scalar remainder."""
-    return (row.width // lanes(_type) + 1) * lanes(_type)
+    """The numbers in a vector, from its `lead` on. Whole lines need no scalar remainder."""
+    return (row.width - row.first * lanes(_type)) & -lanes(_type)
+
+
+cdef inline Py_ssize_t chunk_size(Py_ssize_t width, floating _type) noexcept nogil:
+    """The entries whose factors stay in the cache from one stage of a pass to the next."""
+    cdef Py_ssize_t size = width * sizeof(floating)
+    return CHUNK if size <= 512 else CHUNK // 2 if size <= 2048 else GROUP

@@ -6,11 +6,23 @@ cdef extern from *:
     """
     #ifdef __GNUC__
     #define prefetch(address) __builtin_prefetch(address)
+    #define prefetch_far(address) __builtin_prefetch(address, 0, 2)
     #else
     #define prefetch(address) ((void) 0)
+    #define prefetch_far(address) ((void) 0)
+    #endif
+    #if defined(__AVX512F__)
+    #define REGISTER 64
+    #elif defined(__AVX2__)
+    #define REGISTER 32
+    #else
+    #define REGISTER 16
     #endif
     """
+    enum:
+        REGISTER  # bytes in a vector register
     void prefetch(const void* address) noexcept nogil
+    void prefetch_far(const void* address) noexcept nogil  # Not into the smallest cache.
 
 
 cdef inline floating dot(const floating* a, const floating* b, Py_ssize_t n) noexcept nogil:

@@ -1,10 +1,17 @@
 """Factor matrices as the kernels want them, and parallel products of those."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from numpy.typing import DTypeLike
 
-from alsrec._kernels import _dense
+from alsrec._kernels._levels import load_kernel
 from alsrec._kernels.threads import BATCH_WORK, batches, serial_blas
+
+if TYPE_CHECKING:
+    from alsrec._kernels import _dense
+else:
+    _dense = load_kernel("_dense")
 
 LINE = 64  # bytes
 _BLOCK = 512  # rows to a BLAS call
@@ -52,7 +59,7 @@ def gram(rows: np.ndarray, weights: np.ndarray | None, n_threads: int) -> np.nda
 def multiply_in_place(rows: np.ndarray, matrix: np.ndarray, n_threads: int) -> None:
     """``rows[:, :k] @= matrix``, for a k x k matrix and rows from `aligned`."""
     n_rows, width = rows.shape
-    padded = np.zeros((width, width), rows.dtype)
+    padded = aligned(width, width, rows.dtype)
     padded[: len(matrix), : len(matrix)] = matrix
     n_threads = min(n_threads, n_rows // _BLOCK + 1)
     with serial_blas:

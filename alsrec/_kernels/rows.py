@@ -161,6 +161,9 @@ class Solver(NamedTuple):
     relaxation: float = 1.0
     #: Whether a row that CG leaves above `tolerance` is solved directly.
     exact: bool = True
+    #: Whether to solve nothing, and take a step of power iteration: a row's factors become the
+    #: fixed ones summed over its weighted targets, and divided by the root of their total size.
+    projects: bool = False
 
 
 def solve_rows(

@@ -90,12 +90,13 @@ class Alternation:
 
     def _rotate(self, fixed: np.ndarray, other: np.ndarray, gram: np.ndarray) -> np.ndarray:
         """Change to a basis in which `gram`, that of `fixed`, is diagonal, and return that."""
-        forward = backward = np.eye(self._k)
         if fixed is self.outputs:
-            forward, backward = balance(gram, self._gram(other))
-        squares, axes = principal_axes(forward.T @ gram @ forward)
-        dense.multiply_in_place(fixed, forward @ axes, self._n_threads)
-        dense.multiply_in_place(other, backward @ axes, self._n_threads)
+            squares, forward, backward = balance(gram, self._gram(other))
+        else:
+            squares, forward = principal_axes(gram)
+            backward = forward
+        dense.multiply_in_place(fixed, forward, self._n_threads)
+        dense.multiply_in_place(other, backward, self._n_threads)
         return squares
 
 

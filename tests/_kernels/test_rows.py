@@ -14,7 +14,7 @@ from alsrec._kernels.rows import RowProblem, Solver, Terms, solve_rows
 
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 seeds, dtypes = st.integers(0, 2**31), st.sampled_from([np.float32, np.float64])
-widths = st.sampled_from([1, 2, 7, 8, 15, 16, 17, 31, 32, 33, 64, 65, 128, 150])
+widths = st.sampled_from([1, 2, 7, 8, 15, 16, 17, 31, 32, 33, 64, 65, 112, 128, 150, 300])
 
 
 def pattern(rng, n, m):
@@ -26,7 +26,7 @@ def pattern(rng, n, m):
 @quick
 @given(seeds, dtypes, widths, st.integers(1, 200), *[st.booleans()] * 4)
 def test_each_row_is_the_solution_of_its_system(seed, dtype, k, m, biased, empties, unsure, cg):
-    rng, n = np.random.default_rng(seed), 7
+    rng, n = np.random.default_rng(seed), 11
 
     def draw(*shape, low=0.5):
         return rng.uniform(low, 1, shape).astype(dtype)
@@ -74,6 +74,48 @@ def test_each_row_is_the_solution_of_its_system(seed, dtype, k, m, biased, empti
         if unsure:
             assert_allclose(variances[i, used], 0.5 / np.diag(a), rtol=1e-4)
     assert not factors[:, k:].any()
+
+
+@quick
+@given(seeds, dtypes, widths, st.integers(1, 300))
+def test_a_projection_is_a_scaled_product(seed, dtype, k, m):
+    rng, n, ones = np.random.default_rng(seed), 20, np.ones(1 + k, dtype)
+    observed, indptr, indices = pattern(rng, n, m)
+    confidence, targets = (rng.uniform(low, 1, (n, m)).astype(dtype) for low in (0, -1))
+    y = rng.normal(size=(m, k)).astype(dtype)
+    terms = Terms(indptr, indices, m, confidence[observed], targets[observed], 1.0, 2.0)
+    problem = RowProblem(dense.aligned_copy(y), ones, np.ones(n, dtype), ones, ones)
+    factors = dense.aligned_copy(np.ones((n, k), dtype))
+    solve_rows(terms, problem, Solver(1, exact=False, projects=True), factors, None, None, 2)
+    weights = observed * (1 + 2 * confidence) * targets
+    sizes = np.sqrt(np.abs(weights).sum(axis=1, keepdims=True))
+    assert_allclose(factors[:, :k] * sizes, weights @ y, atol=1e-3)
+    assert not factors[~observed.any(axis=1)].any()
+
+
+@quick
+@given(seeds, dtypes, widths, st.integers(1, 300), st.integers(1, 3), st.sampled_from([1, 1.6]))
+def test_a_few_steps_report_their_loss_and_ignore_the_other_rows(seed, dtype, k, m, steps, stretch):
+    rng, n, ones = np.random.default_rng(seed), 20, np.ones(1 + k, dtype)
+    observed, indptr, indices = pattern(rng, n, m)
+    targets, y, start = (rng.normal(size=shape).astype(dtype) for shape in [(n, m), (m, k), (n, k)])
+    terms = Terms(indptr, indices, m, None, targets[observed])
+    problem = RowProblem(dense.aligned_copy(y), ones, np.ones(n, dtype), ones, 0 * ones)
+    solver = Solver(steps, 0, stretch, exact=False)
+
+    def loss(x):
+        return (observed * (targets - x @ y.T) ** 2).sum(axis=1) + (x**2).sum(axis=1)
+
+    together, alone = dense.aligned_copy(start), dense.aligned_copy(start)
+    losses = solve_rows(terms, problem, solver, together, None, None, 2).sum(axis=1)
+    assert_allclose(losses, loss(together[:, :k]), atol=1e-5 * loss(start).max())
+    assert (losses < loss(start)).all()
+    for i in range(n):
+        row, entries = slice(i, i + 1), slice(indptr[i], indptr[i + 1])
+        cells = indptr[i : i + 2] - indptr[i], indices[entries], m
+        own = Terms(*cells, None, terms.targets[entries])
+        solve_rows(own, problem.for_rows(row), solver, alone[row], None, None, 1)
+    assert_array_equal(alone, together)
 
 
 def test_an_array_of_the_wrong_size_never_reaches_the_loop():
@@ -127,6 +169,6 @@ def test_threads_that_share_one_huge_row_get_the_same_right_answer(m):
     problem = RowProblem(dense.aligned_copy(y), ones, ones[:2], ones, 0 * ones)
     one, two = dense.aligned(2, 5, float), dense.aligned(2, 5, float)
     for factors, n_threads in ((one, 1), (two, 2)):
-        solve_rows(terms, problem, Solver(8, exact=False), factors, None, None, n_threads)
+        solve_rows(terms, problem, Solver(8, 1e-12), factors, None, None, n_threads)
     assert_array_equal(one, two)
     assert_allclose(one[0, :5], np.linalg.solve(y.T @ y + np.eye(5), targets[:m] @ y))
