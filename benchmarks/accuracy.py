@@ -1,37 +1,33 @@
-"""Measure the default models on real data, beside their peers, and optionally tune on gowalla."""
+"""Measure the default and self-tuned models on real data, beside their peers."""
 
+import contextlib
+import io
 import itertools
+import logging
 import warnings
 from collections.abc import Callable, Iterator
-from functools import partial
-from types import ModuleType
+from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import surprise
-from common import parser, print_table, print_versions, timed
-from measures import ndcg_and_recall, table_ndcg
-from public_data import PublicData, random_split
-from time_splits import TASKS, best_baseline, cut, future_task, retail_days
-from workloads import CACHE, workload
-from implicit.cpu.als import AlternatingLeastSquares
-from myfm import MyFMRegressor
+from common import median_time, parser, print_table, print_versions, timed
+from measures import ndcg_and_recall
+from peers import installed
+from public_data import PublicData, Split, random_split
+from ratings import TABLES, lists
 from scipy import sparse
 from sklearn.metrics import root_mean_squared_error
-from sklearn.model_selection import ParameterGrid
 from threadpoolctl import threadpool_limits
 
-from alsrec import ExplicitALS, ImplicitALS, Recommender
-from alsrec.metrics import ndcg_at_n, recall_at_n
-from alsrec.model_selection import TimeSplit, evaluate, mask_split
+from alsrec import ExplicitALS, ImplicitALS, ImplicitALSCV, Recommender
+from alsrec.metrics import ndcg_at_n
+from alsrec.model_selection import TimeSplit, evaluate
 
 RATINGS = "ml-latest-small", "filmtrust"
-INTERACTIONS = "lastfm-2k", "citeulike-a", "online-retail", "gowalla"
-GRID = [
-    {"alpha": [30], "reg": [0.0026], "damping": [0]},
-    {"alpha": [10, 20], "reg": [0.0016, 0.0022], "damping": [0.4]},
-]
+TUNED_BY_IRSPACK = "lastfm-2k", "citeulike-a", "online-retail"
+INTERACTIONS = *TUNED_BY_IRSPACK, "steam", "tafeng", "movietweetings", "gowalla"
 
 Rows = Iterator[tuple[Any, ...]]
 #: The seconds that a fit took, and its predictions of the test entries.
@@ -39,12 +35,14 @@ Rated = tuple[float, np.ndarray]
 
 
 def rate_alsrec(train: sparse.coo_matrix, test: sparse.coo_matrix, threads: int) -> Rated:
-    ratings = train.tocsr()
-    seconds, model = timed(lambda: ExplicitALS(n_threads=threads, random_state=0).fit(ratings), 3)
-    return seconds, model.decision_function(ratings)[test.row, test.col]
+    X = train.tocsr()
+    seconds, model = timed(lambda: ExplicitALS(n_threads=threads, random_state=0).fit(X), 3)
+    return seconds, model.decision_function(X)[test.row, test.col]
 
 
 def rate_myfm(train: sparse.coo_matrix, test: sparse.coo_matrix) -> Rated:
+    from myfm import MyFMRegressor
+
     def one_hot(cells: sparse.coo_matrix) -> sparse.csr_matrix:
         users, items = (sparse.identity(size, format="csr") for size in cells.shape)
         return sparse.hstack([users[cells.row], items[cells.col]], format="csr")
@@ -55,6 +53,8 @@ def rate_myfm(train: sparse.coo_matrix, test: sparse.coo_matrix) -> Rated:
 
 
 def rate_surprise(train: sparse.coo_matrix, test: sparse.coo_matrix) -> Rated:
+    import surprise
+
     table = pd.DataFrame({"user": train.row, "item": train.col, "rating": train.data})
     reader = surprise.Reader(rating_scale=(train.data.min(), train.data.max()))
     ratings = surprise.Dataset.load_from_df(table, reader).build_full_trainset()
@@ -104,81 +104,93 @@ def sweep_rows(data: PublicData, threads: int) -> Rows:
         yield name, automatic, fixed, automatic / fixed
 
 
-def ranking_quality(test: sparse.csr_matrix, lists: np.ndarray) -> tuple[float, float]:
-    return ndcg_at_n(test, lists), recall_at_n(test, lists)
+@dataclass(frozen=True)
+class Rankings:
+    """NDCG@20 of the lists of unseen items, and the seconds of whole fits."""
+
+    split: Callable[[str], Split]
+    threads: int
+    repeats: int
+
+    def of_alsrec(self, kind: type, name: str, repeats: int) -> tuple[float, float]:
+        train, test = self.split(name)
+        model = kind(n_threads=self.threads, random_state=0)
+        seconds = median_time(partial(model.fit, train), repeats)
+        return ndcg_at_n(test, model.recommend(train, 20)[0]), seconds
+
+    def of_implicit(self, name: str) -> tuple[float, float]:
+        from implicit.cpu.als import AlternatingLeastSquares
+
+        def fit() -> Any:
+            model = AlternatingLeastSquares(num_threads=self.threads, random_state=0)
+            model.fit(train, show_progress=False)
+            return model
+
+        train, test = self.split(name)
+        with threadpool_limits(1, "blas"):
+            first, model = timed(fit)
+            seconds = median_time(fit, self.repeats, [first])
+            return ndcg_and_recall(model.user_factors, model.item_factors, train, test)[0], seconds
+
+    def of_irspack(self, name: str, trials: int) -> tuple[float, float]:
+        """It tunes on a tenth of the training data and then refits, as ImplicitALSCV does."""
+        import fastprogress.fastprogress
+        import optuna
+        from irspack import Evaluator, IALSRecommender
+
+        def tune_and_refit() -> Any:
+            evaluator = Evaluator(held, cutoff=20, n_threads=self.threads)
+            options = {"n_trials": trials, "tuning_random_seed": 0, "logger": quiet}
+            best, _ = IALSRecommender.tune(known, evaluator, **options, **fixed)
+            return IALSRecommender(train, **best | fixed).learn()
+
+        fastprogress.fastprogress.NO_BAR, quiet = True, logging.Logger("irspack", logging.ERROR)
+        optuna.logging.set_verbosity(logging.ERROR)
+        train, test = self.split(name)
+        train = train.sign()  # Its search ranges are for ones, not for counts in the thousands.
+        (known, held), fixed = random_split(train, 0.1), {"n_threads": self.threads}
+        with contextlib.redirect_stdout(io.StringIO()):
+            seconds, model = timed(tune_and_refit)
+        factors = model.get_user_embedding(), model.get_item_embedding()
+        return ndcg_and_recall(*factors, train, test)[0], seconds
 
 
-def rank_alsrec(
-    train: sparse.csr_matrix, test: sparse.csr_matrix, **parameters: Any
-) -> tuple[float, float, float]:
-    """NDCG@20, Recall@20 and the seconds that the fit took."""
-    seconds, model = timed(lambda: ImplicitALS(random_state=0, **parameters).fit(train))
-    return *ranking_quality(test, model.recommend(train, 20)[0]), seconds
+def print_rankings(args: Any) -> None:
+    def split(name: str) -> Split:
+        train, test = args.data.implicit(name)
+        return random_split(train, 0.2, seed=1) if args.validation else (train, test)
 
+    rankings = Rankings(cache(split), args.threads, args.repeats)
+    searched = cache(partial(rankings.of_alsrec, ImplicitALSCV, repeats=1))
 
-def rank_implicit(
-    train: sparse.csr_matrix, test: sparse.csr_matrix, n_threads: int
-) -> tuple[float, float, float]:
-    with threadpool_limits(1, "blas"):
-        model = AlternatingLeastSquares(num_threads=n_threads, random_state=0)
-        seconds, _ = timed(lambda: model.fit(train, show_progress=False))
-        lists, _ = model.recommend(np.arange(train.shape[0]), train, N=20)
-    return *ranking_quality(test, lists), seconds
+    def beside_implicit(name: str) -> list[Any]:
+        default = rankings.of_alsrec(ImplicitALS, name, args.repeats)
+        return [name, *default, *rankings.of_implicit(name), *searched(name)]
 
+    def beside_irspack(name: str) -> list[Any]:
+        ours, theirs = searched(name), rankings.of_irspack(name, args.trials)
+        return [name, *ours, *theirs, theirs[1] / ours[1]]
 
-def ranking_rows(data: PublicData, threads: int) -> Rows:
-    for name in INTERACTIONS:
-        parts = data.implicit(name)
-        yield name, "ImplicitALS", *rank_alsrec(*parts, n_threads=threads)
-        yield name, "implicit ALS", *rank_implicit(*parts, n_threads=threads)
-
-
-def fit_damped(
-    X: sparse.csr_matrix, k: int, threads: int, alpha: float, reg: float, damping: float
-) -> tuple[float, np.ndarray]:
-    """The seconds and top 20 of a fit that weighs the entries of busy items and users less."""
-    users, items = X.tocoo().coords
-    weights = X.copy()
-    weights.data = (np.bincount(items)[items] * np.sqrt(np.bincount(users)[users])) ** -damping
-    weights /= weights.data.mean()
-    model = ImplicitALS(k, alpha=alpha, reg=reg, reg_scaling="weight", max_iter=5, tol=0)
-    model.set_params(n_threads=threads, random_state=0)
-    seconds, _ = timed(partial(model.fit, X, entry_weight=weights))
-    return seconds, model.recommend(X, 20, entry_weight=weights)[0]
-
-
-def tuning_rows(data: PublicData, threads: int) -> Rows:
-    """Search on a part of the training data, then fit the winner with twice the factors."""
-    train, test = data.implicit("gowalla")
-    known, held = mask_split(train, 0.1, random_state=0)
-    scores = []
-    for settings in ParameterGrid(GRID):
-        seconds, found = fit_damped(known, 1024, threads, **settings)
-        scores.append(ranking_quality(held, found))
-        yield "validation", 1024, *settings.values(), *scores[-1], seconds
-    best = ParameterGrid(GRID)[scores.index(max(scores))]
-    seconds, found = fit_damped(train, 2048, threads, **best)
-    yield (
-        "test",
-        2048,
-        *(best[name] for name in sorted(best)),
-        *ranking_quality(test, found),
-        seconds,
-    )
+    if "ranking" in args.tables:
+        header = ["NDCG@20", "ImplicitALS()", "s", "implicit", "s", "ImplicitALSCV()", "s"]
+        print_table(header, map(beside_implicit, args.sets or INTERACTIONS), 14)
+    if "tuning" in args.tables:
+        header = ["NDCG@20", "ImplicitALSCV()", "s", "irspack's tune", "s", "sooner"]
+        print_table(header, map(beside_irspack, args.sets or TUNED_BY_IRSPACK), 14)
 
 
 def main() -> None:
-    options = parser(__doc__)
-    options.add_argument(
-        "--tables",
-        nargs="+",
-        choices=["ratings", "later", "ranking", "tuned"],
-        default=["ratings", "later", "ranking"],
-        help='"tuned" searches on gowalla, which takes minutes',
-    )
+    options, tables = parser(__doc__), ["ratings", "later", "lists", "ranking", "tuning"]
+    add = options.add_argument
+    add("--tables", nargs="+", choices=tables, default=tables)
+    ranking = options.add_argument_group('for "ranking" and "tuning"').add_argument
+    ranking("--sets", nargs="+", choices=INTERACTIONS, help="instead of the table's own")
+    ranking("--validation", action="store_true", help="score on a fifth of the training part")
+    ranking("--trials", type=int, default=30, help="of irspack's search (default: %(default)s)")
+    ranking("--repeats", type=int, default=3, help="default fits in each median")
     args = options.parse_args()
     data = args.data
-    print_versions("myfm", "scikit-surprise", "implicit")
+    print_versions(*installed(["implicit", "irspack", "myfm"]))
     if "ratings" in args.tables:
         print_table(["data", "model", "RMSE", "seconds"], rating_rows(data, args.threads), 15)
         header = ["data", '"auto" sweep, ms', "fixed sweep, ms", "ratio"]
@@ -186,12 +198,9 @@ def main() -> None:
     if "later" in args.tables:
         header = ["data", "ratings of", "number", "ExplicitALS", "biases"]
         print_table(header, later_rows(data, args.threads), 15)
-    if "ranking" in args.tables:
-        header = ["data", "model", "NDCG@20", "Recall@20", "seconds"]
-        print_table(header, ranking_rows(data, args.threads), 15)
-    if "tuned" in args.tables:
-        header = ["gowalla", "k", "alpha", "damping", "reg", "NDCG@20", "Recall@20", "seconds"]
-        print_table(header, tuning_rows(data, args.threads))
+    if "lists" in args.tables:
+        print_table(TABLES[lists], lists(data), 15)
+    print_rankings(args)
 
 
 if __name__ == "__main__":

@@ -6,16 +6,13 @@ folding the users in and measuring a popularity baseline.
 
 import numpy as np
 from common import parser, print_table, print_versions, timed
-from measures import ndcg_and_recall, table_ndcg
-from public_data import PublicData, random_split
-from time_splits import TASKS, best_baseline, cut, future_task, retail_days
-from workloads import CACHE, workload
 from implicit.cpu.als import AlternatingLeastSquares
 from implicit.evaluation import ranking_metrics_at_k
 from irspack import Evaluator
 from irspack.recommenders.base import BaseRecommender
 from scipy import sparse
 from threadpoolctl import threadpool_limits
+from workloads import workload
 
 from alsrec import ImplicitALS
 from alsrec.model_selection import evaluate, mask_split

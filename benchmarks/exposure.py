@@ -1,15 +1,11 @@
 """Measure what correcting for exposure buys, on Coat and on simulated impression logs."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from common import parser, print_table
-from measures import ndcg_and_recall, table_ndcg
-from public_data import PublicData, random_split
-from time_splits import TASKS, best_baseline, cut, future_task, retail_days
-from workloads import CACHE, workload
+from public_data import PublicData
 from scipy.special import expit
 from sklearn.model_selection import GridSearchCV, ParameterGrid
 

@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 from common import parser, print_table, print_versions, timed
-from measures import ndcg_and_recall, table_ndcg
-from public_data import PublicData, random_split
-from time_splits import TASKS, best_baseline, cut, future_task, retail_days
-from workloads import CACHE, workload
+from measures import ndcg_and_recall
+from public_data import random_split
 from scipy import sparse
 from sklearn.model_selection import ParameterGrid
 from threadpoolctl import threadpool_limits
+from workloads import workload
 
 from alsrec import BPR, ExplicitALS, ExposureALS, ImplicitALS, ImputedSVD
 

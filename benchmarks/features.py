@@ -1,16 +1,12 @@
 """What side features add: cold items on citeulike-a, genres on MovieLens, and pure noise."""
 
 from collections.abc import Iterator
-from types import ModuleType
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from common import parser, print_table, print_versions, timed
-from measures import ndcg_and_recall, table_ndcg
-from public_data import PublicData, random_split
-from time_splits import TASKS, best_baseline, cut, future_task, retail_days
-from workloads import CACHE, workload
+from measures import ndcg_and_recall
+from public_data import PublicData
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 

@@ -1,99 +1,129 @@
-"""Time whole fits beside implicit, irspack and cmfrec, at the same loss.
+"""Time whole fits beside the fastest peer at its best, on the same threads and to the same loss.
 
-Each peer runs --sweeps sweeps. alsrec then runs the fewest sweeps that come within --margin of that
-peer's loss. The ratio shown is the smallest over the peers.
+The target is the loss of the quickest peer after --sweeps sweeps at its usual settings, with no
+margin. "Peer" is the library and settings that reach it soonest, as contest.py finds them, and
+"To its loss" is that time over alsrec's. "Equal sweeps" compares --sweeps sweeps of alsrec and of
+the quickest usual peer. Times are medians, and "Runs" says of how many for the peer.
 """
 
-import contextlib
-import io
+import statistics
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cache
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-from common import parser, print_table, print_versions, timed, tool, workload
-from peers import PEERS, Case, loss, peers_for, prepare_alsrec
+import pandas as pd
+from common import parser, print_table, print_versions
+from contest import Contender, Runs, best_peer, contenders, own_sweeps
+from peers import PEERS, Case, installed
+from public_data import PublicData
 from scipy import sparse
+from workloads import SHAPES, workload
 
-# name: users, items, draws, item skew, spread of row lengths
-OTHER_SHAPES = {
-    "tall": (300_000, 500, 2_500_000, 0.8, 0.7),
-    "wide": (1_000, 200_000, 2_000_000, 0.6, 0.8),
-    "dense": (2_000, 1_000, 3_000_000, 0.1, 0.1),
-    "hit": (100_000, 20_000, 1_000_000, 0.7, 0.5),
-    "singles": (400_000, 20_000, 400_000, 0.8, 0.0),
-    "plain": (30_000, 15_000, 1_500_000, 0.8, 0.8),
+SYNTHETIC = ["movie", "music", "shop"]
+REAL = ["gowalla", "citeulike-a", "tafeng", "amazon-beauty"]
+
+
+class Table(NamedTuple):
+    workloads: list[str]
+    ranks: list[int]
+    solver: str = "cg"
+    explicit: bool = False
+    nonnegative: bool = False
+
+
+TABLES = {
+    "cg": Table(SYNTHETIC + REAL, [64, 128]),
+    "cholesky": Table(SYNTHETIC + REAL, [64], solver="cholesky"),
+    "large-k": Table(["gowalla"], [1024]),
+    "nonnegative": Table(["citeulike-a", "tafeng"], [64], nonnegative=True),
+    "nonnegative-explicit": Table(["ml-latest-small"], [64], explicit=True, nonnegative=True),
+    "explicit": Table([*SYNTHETIC, "ml-latest-small"], [64], explicit=True),
 }
+RATIOS = ["To its loss", "Equal sweeps"]
+HEADER = [
+    "Workload",
+    "k",
+    "Peer (s)",
+    "Peer sweeps",
+    "alsrec (s)",
+    "Sweeps",
+    *RATIOS,
+    "Runs",
+    "Peer",
+]
 
 
-def load(shared: Path, name: str, stars: bool) -> sparse.csr_matrix:
-    if name not in OTHER_SHAPES:
-        return workload(shared, name, stars)
-    workloads = tool(shared, "workloads")
-    X = workloads.counts(*OTHER_SHAPES[name], seed=1)
-    if name == "hit":  # One item that everyone has.
-        X = sparse.hstack([X, np.ones((X.shape[0], 1), np.float32)], format="csr")
-    return workloads.stars(X) if stars else X
+@cache
+def load(data: PublicData, name: str, explicit: bool) -> sparse.csr_matrix:
+    """A workload, or the training part of a public data set."""
+    if name in SHAPES:
+        return workload(name, stars=explicit)
+    return (data.explicit if explicit else data.implicit)(name)[0]
 
 
 def compare(
-    X: sparse.csr_matrix, case: Case, peers: list[str], margin: float, repeats: int = 1
+    X: sparse.csr_matrix, case: Case, peers: list[str], repeats: int, patience: float
 ) -> list[Any]:
-    @cache
-    def ours(sweeps: int) -> tuple[float, float, np.ndarray]:
-        seconds, fitted = timed(prepare_alsrec(X, replace(case, sweeps=sweeps)), repeats)
-        return seconds, loss(X, fitted, case.explicit), fitted.loss_curve
+    """The columns of `HEADER` that follow k. alsrec's time is infinite if it misses the loss."""
+    target, usual, best, peer_sweeps = best_peer(X, case, contenders(case, X.dtype, peers))
+    ours = Runs(Contender("alsrec", {}), X, case)
+    sweeps = own_sweeps(ours, target)
+    peer_time = best.time(peer_sweeps, repeats, patience)
+    own_time = ours.time(sweeps, repeats, patience) if sweeps else float("inf")
+    slow, fast = (runs.time(case.sweeps, repeats, patience) for runs in (usual, ours))
+    ratios, n_runs = (peer_time / own_time, slow / fast), len(best.seconds[peer_sweeps])
+    return [peer_time, peer_sweeps, own_time, sweeps, *ratios, n_runs, str(best.contender)]
 
-    results = []
-    for peer in peers:
-        with contextlib.redirect_stdout(io.StringIO()):
-            seconds, fitted = timed(PEERS[peer](X, case), repeats)
-        target = loss(X, fitted, case.explicit) * (1 + margin)
-        del fitted
-        sweeps = (
-            case.sweeps if case.explicit and case.solver == "cholesky" else case.sweeps // 3 + 1
-        )
-        while ours(sweeps)[1] > target and sweeps < 4 * case.sweeps:
-            sweeps += 1
-        sweeps = min(sweeps, 1 + np.count_nonzero(ours(sweeps)[2] > target))
-        while sweeps > 1 and ours(sweeps - 1)[1] <= target:
-            sweeps -= 1
-        own_seconds, own_loss, _ = ours(sweeps)
-        gap = f"{own_loss / target * (1 + margin) - 1:+.2%}"
-        results.append((seconds / own_seconds, peer, seconds, own_seconds, sweeps, gap))
-    ratio, *details = min(results)
-    per_sweep = details[1] / case.sweeps / (details[2] / details[3])
-    return [*details, f"{per_sweep:.1f}x", f"{ratio:.1f}x"]
+
+def summary(rows: pd.DataFrame) -> Iterator[list[Any]]:
+    groups = [*rows.groupby("k"), ("all", rows)] if rows.k.nunique() > 1 else [("all", rows)]
+    for k, group in groups:
+        ratios = group[RATIOS]
+        means = (statistics.geometric_mean(r) if r.all() else 0.0 for _, r in ratios.items())
+        yield [k, *means, *ratios.min()]
 
 
 def main() -> None:
     options = parser(__doc__)
     add = options.add_argument
-    add("--workloads", nargs="+", default=["movie", "music", "shop"], help=f"or {[*OTHER_SHAPES]}")
-    add("--models", nargs="+", default=["implicit", "explicit"], choices=["implicit", "explicit"])
-    add("--solvers", nargs="+", default=["cg", "cholesky"], choices=["cg", "cholesky"])
+    add("--tables", nargs="+", default=list(TABLES), choices=list(TABLES))
+    add("--workloads", nargs="+", help=f"instead of a table's own: public sets, or {[*SHAPES]}")
+    add("-k", nargs="+", type=int, help="instead of a table's own")
     add("--peers", nargs="+", default=list(PEERS), choices=list(PEERS))
-    add("-k", nargs="+", type=int, default=[64, 128])
     add("--dtype", default="float32", choices=["float32", "float64"])
     add("--sweeps", type=int, default=10)
-    add("--margin", type=float, default=0.001)
+    add("--repeats", type=int, default=3, help="fits in each median (default: %(default)s)")
+    add("--patience", type=float, default=20, help="the most seconds for one median's repeats")
+    add("--csv", type=Path, help="where to write each row as it comes, such as doc/fit_times.csv")
     args = options.parse_args()
+    peers, measured = installed(args.peers), []
 
-    def rows() -> Iterator[list[Any]]:
-        for model, solver, name in product(args.models, args.solvers, args.workloads):
-            X = load(args.shared, name, stars=model == "explicit").astype(args.dtype)
-            for k in args.k:
-                case = Case(model == "explicit", k, solver, args.sweeps, args.threads)
-                peers = [peer for peer in peers_for(case, X.dtype) if peer in args.peers]
-                if peers:
-                    yield [model, solver, name, k, *compare(X, case, peers, args.margin)]
+    def rows(title: str) -> Iterator[list[Any]]:
+        table = TABLES[title]
+        for name, k in product(args.workloads or table.workloads, args.k or table.ranks):
+            case = Case(
+                table.explicit, k, table.solver, args.sweeps, args.threads, table.nonnegative
+            )
+            X = load(args.data, name, case.explicit).astype(args.dtype)
+            if not contenders(case, X.dtype, peers):
+                return
+            row = [name, k, *compare(X, case, peers, args.repeats, args.patience)]
+            measured.append({"Table": title, **dict(zip(HEADER, row, strict=True))})
+            if args.csv:
+                pd.DataFrame(measured).to_csv(args.csv, index=False, float_format="%.3g")
+            yield row
 
-    print_versions(*args.peers)
-    header = ["model", "solver", "workload", "k", "peer", "peer (s)", "alsrec (s)", "sweeps"]
-    print_table([*header, "loss", "per sweep", "whole fit"], rows(), width=8)
+    print_versions(*peers)
+    for title in args.tables:
+        print(title)
+        print_table(HEADER, rows(title), width=13)
+        if own := [row for row in measured if row["Table"] == title]:
+            header = [
+                f"{kind}: {r.lower()}" for kind in ("geometric mean", "least") for r in RATIOS
+            ]
+            print_table(["k", *header], summary(pd.DataFrame(own)), width=4)
 
 
 if __name__ == "__main__":

@@ -2,16 +2,15 @@
 
 import tracemalloc
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from common import run_tables, timed
-from measures import ndcg_and_recall, table_ndcg
-from public_data import PublicData, random_split
+from measures import table_ndcg
+from public_data import PublicData
 from time_splits import TASKS, best_baseline, cut, future_task, retail_days
-from workloads import CACHE, workload
+from workloads import workload
 
 from alsrec import ExplicitALS, ImplicitALS, Recommender
 

@@ -6,11 +6,8 @@ from typing import Any
 
 import numpy as np
 from common import parser, print_table, print_versions, timed
-from measures import ndcg_and_recall, table_ndcg
-from public_data import PublicData, random_split
-from time_splits import TASKS, best_baseline, cut, future_task, retail_days
-from workloads import CACHE, workload
 from implicit.nearest_neighbours import BM25Recommender, CosineRecommender
+from workloads import workload
 
 from alsrec import ItemKNN, Popular
 from alsrec.metrics import ndcg_at_n

@@ -7,7 +7,6 @@ returns a `Fitted`.
 import contextlib
 import io
 import os
-import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -189,7 +188,7 @@ def installed(peers: Iterable[str]) -> list[str]:
         if find_spec(peer):
             found.append(peer)
         else:
-            print(f"{peer} is not installed, so it is skipped.")
+            print(f"{peer} is not installed.")
     return found
 
 

@@ -56,7 +56,9 @@ class PublicData:
     def events(self, name: str) -> pd.DataFrame:
         """A table with the columns user and item, and value and time if the set has them."""
         if name == "online-retail":
-            lines = pd.read_csv(self.path(name, "online_retail.csv.gz"), parse_dates=["InvoiceDate"])
+            lines = pd.read_csv(
+                self.path(name, "online_retail.csv.gz"), parse_dates=["InvoiceDate"]
+            )
             sales = lines[lines.CustomerID.notna() & (lines.Quantity > 0)]
             sales = sales[["CustomerID", "StockCode", "Quantity", "InvoiceDate"]]
             return sales.set_axis(COLUMNS, axis="columns")
@@ -103,11 +105,13 @@ def as_matrix(events: pd.DataFrame, merge: str) -> sparse.csr_matrix:
     return sparse.csr_matrix((values.to_numpy(np.float32), tuple(values.index.codes)))
 
 
-def random_split(matrix: sparse.csr_matrix, test_share: float) -> Split:
+def random_split(matrix: sparse.csr_matrix, test_share: float, seed: int = 0) -> Split:
     cells = matrix.tocoo()
-    is_test = np.random.default_rng(0).random(cells.nnz) < test_share
+    is_test = np.random.default_rng(seed).random(cells.nnz) < test_share
 
     def part(kept: np.ndarray) -> sparse.csr_matrix:
-        return sparse.csr_matrix((cells.data[kept], (cells.row[kept], cells.col[kept])), cells.shape)
+        return sparse.csr_matrix(
+            (cells.data[kept], (cells.row[kept], cells.col[kept])), cells.shape
+        )
 
     return part(~is_test), part(is_test)

@@ -5,7 +5,6 @@ It needs ``rectools[torch]``, whose pins clash with alsrec's, so give it its own
 
 import argparse
 import time
-from pathlib import Path
 
 import pandas as pd
 import torch

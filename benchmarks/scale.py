@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from common import parser, print_table, print_versions, timed
-from workloads import CACHE, Shape, make_counts
 from peers import PEERS, Case, prepare_alsrec
 from scipy import sparse
+from workloads import CACHE, Shape, make_counts
 
 
 def make(millions: int) -> Path:

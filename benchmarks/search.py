@@ -6,10 +6,6 @@ from typing import Any
 import pandas as pd
 import surprise.model_selection
 from common import parser, print_table, print_versions, timed
-from measures import ndcg_and_recall, table_ndcg
-from public_data import PublicData, random_split
-from time_splits import TASKS, best_baseline, cut, future_task, retail_days
-from workloads import CACHE, workload
 from sklearn.model_selection import GridSearchCV, KFold
 
 from alsrec import ExplicitALS, Recommender

@@ -8,21 +8,18 @@ then takes the last 10% in 100 batches. Quality is `score`: minus the RMSE, or N
 """
 
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from common import parser, print_table, print_versions, timed
-from measures import ndcg_and_recall, table_ndcg
-from public_data import PublicData, random_split
-from time_splits import TASKS, best_baseline, cut, future_task, retail_days
-from workloads import CACHE, workload
 from peers import ALPHA, IMPLICIT_REG
+from public_data import PublicData
 from scipy import sparse
 from serving import K, as_table, new_model
 from sklearn.base import clone
 from threadpoolctl import threadpool_limits
+from workloads import workload
 
 from alsrec import ExplicitALS, ImplicitALS, Recommender
 

@@ -1,0 +1,143 @@
+"""Find the peer and settings that reach a loss soonest, and the sweeps that alsrec needs for it.
+
+The loss to reach is that of the quickest peer, at its usual settings, after `case.sweeps` sweeps.
+"""
+
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from common import timed
+from peers import PEERS, Case, loss, prepare_alsrec
+from scipy import sparse
+
+#: Contenders are screened on a sample of the users, with about so many entries times factors.
+SAMPLE_SIZE = 10_000_000
+SCREENING_SWEEPS = 2
+#: A contender whose sweep takes so many times as long as the quickest peer's is not run in full.
+FAR_BEHIND = 1.7
+
+
+class Contender(NamedTuple):
+    library: str
+    #: Arguments of its function in peers.py, where they differ from the usual ones.
+    settings: dict[str, Any]
+
+    def __str__(self) -> str:
+        return " ".join([self.library, *(f"{name}={x}" for name, x in self.settings.items())])
+
+
+def contenders(case: Case, dtype: np.dtype, peers: list[str]) -> list[Contender]:
+    """Each way in which one of `peers` can fit the case."""
+    ways: list[tuple[str, dict[str, Any]]] = [(peer, {}) for peer in peers]
+    if case.nonnegative:
+        ways += [("cmfrec", {"cd_steps": steps}) for steps in (5, 20)]
+    elif case.solver == "cg":
+        ways += [(peer, {"cg_steps": 2}) for peer in ("irspack", "cmfrec")]
+        ways += [("irspack", {"block": size}) for size in (32, 64, 128) if size < case.k]
+        ways += [("rusket", {"anderson": 5}), ("rusket", {"eals": True})]
+    able = set(peers)
+    if case.explicit or case.nonnegative:
+        able &= {"cmfrec"}
+    if dtype == np.float64:
+        able &= {"cmfrec", "implicit"}
+    return [Contender(*way) for way in ways if way[0] in able]
+
+
+@dataclass
+class Runs:
+    """The fits of one contender on one matrix. None is run twice unless its time is wanted."""
+
+    contender: Contender
+    X: sparse.csr_matrix
+    case: Case
+    seconds: dict[int, list[float]] = field(default_factory=dict)
+    losses: dict[int, float] = field(default_factory=dict)
+    loss_curve: Any = None
+
+    def run(self, sweeps: int) -> Any:
+        prepare = {"alsrec": prepare_alsrec, **PEERS}[self.contender.library]
+        fit = prepare(self.X, replace(self.case, sweeps=sweeps), **self.contender.settings)
+        seconds, fitted = timed(fit)
+        self.seconds.setdefault(sweeps, []).append(seconds)
+        return fitted
+
+    def loss(self, sweeps: int) -> float:
+        if sweeps not in self.losses:
+            fitted = self.run(sweeps)
+            self.losses[sweeps], self.loss_curve = (
+                loss(self.X, fitted, self.case),
+                fitted.loss_curve,
+            )
+        return self.losses[sweeps]
+
+    def time(self, sweeps: int, repeats: int = 1, patience: float = np.inf) -> float:
+        """The median of `repeats` fits, or of as many as end within `patience` seconds in all."""
+        seconds = self.seconds.setdefault(sweeps, [])
+        while not seconds or (len(seconds) < repeats and sum(seconds) + seconds[-1] < patience):
+            self.run(sweeps)
+        return statistics.median(seconds)
+
+
+class Outcome(NamedTuple):
+    target: float
+    #: The quickest peer at its usual settings, which set the target.
+    usual: Runs
+    #: What reached the target soonest, and in how many sweeps.
+    best: Runs
+    sweeps: int
+
+
+def fewest(is_enough: Callable[[int], bool], guess: int, most: int) -> int | None:
+    """The fewest sweeps that are enough, by steps from a guess. None if `most` are too few."""
+    while not is_enough(guess):
+        if guess >= most:
+            return None
+        guess += 1
+    while guess > 1 and is_enough(guess - 1):
+        guess -= 1
+    return guess
+
+
+def hold_contest(entrants: list[Runs], pace: list[float]) -> Outcome:
+    """`pace` is each entrant's time for the same number of sweeps, in any unit.
+
+    After the quickest usual peer, each other gets the sweeps that would still let it win.
+    """
+    order = sorted(zip(pace, entrants, strict=True), key=lambda pair: pair[0])
+    usual_pace, usual = next(pair for pair in order if not pair[1].contender.settings)
+    sweeps = usual.case.sweeps
+    outcome = Outcome(target := usual.loss(sweeps), usual, usual, sweeps)
+    for own_pace, runs in order:
+        to_beat = outcome.best.time(outcome.sweeps)
+        affordable = int(sweeps * usual_pace / own_pace * to_beat / usual.time(sweeps))
+        if runs is usual or affordable < sweeps / FAR_BEHIND:
+            continue
+        needed = fewest(lambda n, runs=runs: runs.loss(n) <= target, affordable, affordable)
+        if needed and runs.time(needed) < to_beat:
+            outcome = Outcome(target, usual, runs, needed)
+    return outcome
+
+
+def sample_of(X: sparse.csr_matrix, k: int) -> sparse.csr_matrix:
+    sample = X[:: max(1, X.nnz * k // SAMPLE_SIZE)]
+    return sample[:, sample.getnnz(axis=0) > 0]
+
+
+def best_peer(X: sparse.csr_matrix, case: Case, entrants: list[Contender]) -> Outcome:
+    """Hold the contest on a sample, and then on all of X between the usual peer and the winner."""
+    sample = sample_of(X, case.k)
+    runs = [Runs(contender, sample, case) for contender in entrants]
+    outcome = hold_contest(runs, [one.time(SCREENING_SWEEPS, 3, patience=0.5) for one in runs])
+    finalists = {str(one.contender): one for one in (outcome.usual, outcome.best)}.values()
+    pace = [one.time(case.sweeps) for one in finalists]
+    return hold_contest([Runs(one.contender, X, case) for one in finalists], pace)
+
+
+def own_sweeps(ours: Runs, target: float) -> int | None:
+    """The fewest sweeps with which a whole fit of alsrec has at most the loss `target`."""
+    ours.loss(ours.case.sweeps)
+    guess = 1 + np.count_nonzero(np.array(ours.loss_curve) > target)
+    return fewest(lambda n: ours.loss(n) <= target, int(guess), 4 * ours.case.sweeps)
