@@ -1,10 +1,10 @@
 """Find the peer and settings that reach a loss soonest, and the sweeps that alsrec needs for it.
 
-The loss to reach is that of the quickest peer, at its usual settings, after `case.sweeps` sweeps.
+The loss to reach is that of the quickest peer and solver, with its usual number of inner steps,
+after `case.sweeps` sweeps.
 """
 
 import statistics
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -13,8 +13,9 @@ from common import timed
 from peers import PEERS, Case, loss, prepare_alsrec
 from scipy import sparse
 
-#: Contenders are screened on a sample of the users, with about so many entries times factors.
+#: Contenders are screened on a sample with about so many entries times factors.
 SAMPLE_SIZE = 10_000_000
+FEWEST_SAMPLED_ROWS = 1500
 SCREENING_SWEEPS = 2
 #: A contender whose sweep takes so many times as long as the quickest peer's is not run in full.
 FAR_BEHIND = 1.7
@@ -24,6 +25,10 @@ class Contender(NamedTuple):
     library: str
     #: Arguments of its function in peers.py, where they differ from the usual ones.
     settings: dict[str, Any]
+
+    @property
+    def is_usual(self) -> bool:
+        return not {"cg_steps", "cd_steps"} & self.settings.keys()
 
     def __str__(self) -> str:
         return " ".join([self.library, *(f"{name}={x}" for name, x in self.settings.items())])
@@ -83,31 +88,30 @@ class Runs:
 
 class Outcome(NamedTuple):
     target: float
-    #: The quickest peer at its usual settings, which set the target.
+    #: The quickest with its usual number of inner steps, which set the target.
     usual: Runs
     #: What reached the target soonest, and in how many sweeps.
     best: Runs
     sweeps: int
 
 
-def fewest(is_enough: Callable[[int], bool], guess: int, most: int) -> int | None:
-    """The fewest sweeps that are enough, by steps from a guess. None if `most` are too few."""
-    while not is_enough(guess):
-        if guess >= most:
-            return None
-        guess += 1
-    while guess > 1 and is_enough(guess - 1):
-        guess -= 1
-    return guess
+def fewest_sweeps(runs: Runs, target: float, guess: int, most: int) -> int | None:
+    """None if `most` miss the target. Each try is a whole fit, so the likeliest come first."""
+    too_few, enough, n = 0, most + 1, min(guess, most)
+    while enough - too_few > 1:
+        too_few, enough = (too_few, n) if runs.loss(n) <= target else (n, enough)
+        tries = guess - 1, guess + 1, most, (too_few + enough) // 2
+        n = next((n for n in tries if too_few < n < enough), n)
+    return enough if enough <= most else None
 
 
-def hold_contest(entrants: list[Runs], pace: list[float]) -> Outcome:
+def hold_contest(entrants: list[Runs], pace: list[float], guess: int) -> Outcome:
     """`pace` is each entrant's time for the same number of sweeps, in any unit.
 
-    After the quickest usual peer, each other gets the sweeps that would still let it win.
+    After the quickest usual one, each other gets at most the sweeps that would still let it win.
     """
     order = sorted(zip(pace, entrants, strict=True), key=lambda pair: pair[0])
-    usual_pace, usual = next(pair for pair in order if not pair[1].contender.settings)
+    usual_pace, usual = next(pair for pair in order if pair[1].contender.is_usual)
     sweeps = usual.case.sweeps
     outcome = Outcome(target := usual.loss(sweeps), usual, usual, sweeps)
     for own_pace, runs in order:
@@ -115,29 +119,35 @@ def hold_contest(entrants: list[Runs], pace: list[float]) -> Outcome:
         affordable = int(sweeps * usual_pace / own_pace * to_beat / usual.time(sweeps))
         if runs is usual or affordable < sweeps / FAR_BEHIND:
             continue
-        needed = fewest(lambda n, runs=runs: runs.loss(n) <= target, affordable, affordable)
+        needed = fewest_sweeps(runs, target, guess, min(affordable, 2 * sweeps))
         if needed and runs.time(needed) < to_beat:
             outcome = Outcome(target, usual, runs, needed)
     return outcome
 
 
 def sample_of(X: sparse.csr_matrix, k: int) -> sparse.csr_matrix:
-    sample = X[:: max(1, X.nnz * k // SAMPLE_SIZE)]
-    return sample[:, sample.getnnz(axis=0) > 0]
+    """Some of the users, with the items merged so that columns keep their length too."""
+    step = max(1, min(X.nnz * k // SAMPLE_SIZE, X.shape[0] // FEWEST_SAMPLED_ROWS))
+    cells = X[::step].tocoo()
+    shape = cells.shape[0], min(max(X.shape[1] // step, FEWEST_SAMPLED_ROWS), X.shape[1])
+    places = np.ravel_multi_index(cells.coords, shape, mode="wrap")
+    places, first = np.unique(places, return_index=True)
+    return sparse.csr_matrix((cells.data[first], np.unravel_index(places, shape)), shape)
 
 
 def best_peer(X: sparse.csr_matrix, case: Case, entrants: list[Contender]) -> Outcome:
     """Hold the contest on a sample, and then on all of X between the usual peer and the winner."""
     sample = sample_of(X, case.k)
     runs = [Runs(contender, sample, case) for contender in entrants]
-    outcome = hold_contest(runs, [one.time(SCREENING_SWEEPS, 3, patience=0.5) for one in runs])
-    finalists = {str(one.contender): one for one in (outcome.usual, outcome.best)}.values()
+    pace = [one.time(SCREENING_SWEEPS, repeats=3, patience=0.5) for one in runs]
+    heat = hold_contest(runs, pace, case.sweeps)
+    finalists = [heat.usual] if heat.best is heat.usual else [heat.usual, heat.best]
     pace = [one.time(case.sweeps) for one in finalists]
-    return hold_contest([Runs(one.contender, X, case) for one in finalists], pace)
+    return hold_contest([Runs(one.contender, X, case) for one in finalists], pace, heat.sweeps)
 
 
 def own_sweeps(ours: Runs, target: float) -> int | None:
     """The fewest sweeps with which a whole fit of alsrec has at most the loss `target`."""
     ours.loss(ours.case.sweeps)
-    guess = 1 + np.count_nonzero(np.array(ours.loss_curve) > target)
-    return fewest(lambda n: ours.loss(n) <= target, int(guess), 4 * ours.case.sweeps)
+    guess = 1 + int(np.count_nonzero(np.array(ours.loss_curve) > target))
+    return fewest_sweeps(ours, target, guess, 3 * ours.case.sweeps)

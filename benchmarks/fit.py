@@ -1,9 +1,9 @@
 """Time whole fits beside the fastest peer at its best, on the same threads and to the same loss.
 
-The target is the loss of the quickest peer after --sweeps sweeps at its usual settings, with no
-margin. "Peer" is the library and settings that reach it soonest, as contest.py finds them, and
-"To its loss" is that time over alsrec's. "Equal sweeps" compares --sweeps sweeps of alsrec and of
-the quickest usual peer. Times are medians, and "Runs" says of how many for the peer.
+The quickest peer and solver runs --sweeps sweeps with its usual number of inner steps, and its loss
+is the target, with no margin. "Equal sweeps" is that time over alsrec's for as many sweeps. "Peer"
+is the library and settings that reach the target soonest, as contest.py finds them, and "To its
+loss" is that time over alsrec's. Times are medians, and "Runs" says of how many for the peer.
 """
 
 import statistics
