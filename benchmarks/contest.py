@@ -19,6 +19,8 @@ FEWEST_SAMPLED_ROWS = 1500
 SCREENING_SWEEPS = 2
 #: A contender whose sweep takes so many times as long as the quickest peer's is not run in full.
 FAR_BEHIND = 1.7
+#: A library that is within this factor of it on the sample is screened again on all the data.
+CLOSE_BEHIND = 1.3
 
 
 class Contender(NamedTuple):
@@ -51,7 +53,7 @@ def contenders(case: Case, dtype: np.dtype, peers: list[str]) -> list[Contender]
     return [Contender(*way) for way in ways if way[0] in able]
 
 
-@dataclass
+@dataclass(eq=False)
 class Runs:
     """The fits of one contender on one matrix. None is run twice unless its time is wanted."""
 
@@ -85,6 +87,9 @@ class Runs:
             self.run(sweeps)
         return statistics.median(seconds)
 
+    def pace(self) -> float:
+        return self.time(SCREENING_SWEEPS, repeats=3, patience=0.5)
+
 
 class Outcome(NamedTuple):
     target: float
@@ -105,19 +110,16 @@ def fewest_sweeps(runs: Runs, target: float, guess: int, most: int) -> int | Non
     return enough if enough <= most else None
 
 
-def hold_contest(entrants: list[Runs], pace: list[float], guess: int) -> Outcome:
-    """`pace` is each entrant's time for the same number of sweeps, in any unit.
-
-    After the quickest usual one, each other gets at most the sweeps that would still let it win.
-    """
-    order = sorted(zip(pace, entrants, strict=True), key=lambda pair: pair[0])
-    usual_pace, usual = next(pair for pair in order if pair[1].contender.is_usual)
+def hold_contest(entrants: list[Runs], guess: int) -> Outcome:
+    """After the quickest usual entrant, each other gets the sweeps that would still let it win."""
+    order = sorted(entrants, key=Runs.pace) if len(entrants) > 1 else entrants
+    usual = next(runs for runs in order if runs.contender.is_usual)
     sweeps = usual.case.sweeps
     outcome = Outcome(target := usual.loss(sweeps), usual, usual, sweeps)
-    for own_pace, runs in order:
+    for runs in (runs for runs in order if runs is not usual):
         to_beat = outcome.best.time(outcome.sweeps)
-        affordable = int(sweeps * usual_pace / own_pace * to_beat / usual.time(sweeps))
-        if runs is usual or affordable < sweeps / FAR_BEHIND:
+        affordable = int(sweeps * usual.pace() / runs.pace() * to_beat / usual.time(sweeps))
+        if affordable < sweeps / FAR_BEHIND:
             continue
         needed = fewest_sweeps(runs, target, guess, min(affordable, 2 * sweeps))
         if needed and runs.time(needed) < to_beat:
@@ -136,18 +138,19 @@ def sample_of(X: sparse.csr_matrix, k: int) -> sparse.csr_matrix:
 
 
 def best_peer(X: sparse.csr_matrix, case: Case, entrants: list[Contender]) -> Outcome:
-    """Hold the contest on a sample, and then on all of X between the usual peer and the winner."""
+    """Hold the contest on a sample, and then on all of X among those that did best."""
     sample = sample_of(X, case.k)
     runs = [Runs(contender, sample, case) for contender in entrants]
-    pace = [one.time(SCREENING_SWEEPS, repeats=3, patience=0.5) for one in runs]
-    heat = hold_contest(runs, pace, case.sweeps)
-    finalists = [heat.usual] if heat.best is heat.usual else [heat.usual, heat.best]
-    pace = [one.time(case.sweeps) for one in finalists]
-    return hold_contest([Runs(one.contender, X, case) for one in finalists], pace, heat.sweeps)
+    heat = hold_contest(runs, case.sweeps)
+    limit = CLOSE_BEHIND * heat.usual.pace()
+    close = [one for one in runs if not one.contender.settings and one.pace() < limit]
+    finalists = dict.fromkeys([heat.usual, heat.best, *close])
+    return hold_contest([Runs(one.contender, X, case) for one in finalists], heat.sweeps)
 
 
 def own_sweeps(ours: Runs, target: float) -> int | None:
     """The fewest sweeps with which a whole fit of alsrec has at most the loss `target`."""
     ours.loss(ours.case.sweeps)
-    guess = 1 + int(np.count_nonzero(np.array(ours.loss_curve) > target))
+    # The curve lacks the closing solve, which is worth about a sweep.
+    guess = max(1, int(np.count_nonzero(np.array(ours.loss_curve) > target)))
     return fewest_sweeps(ours, target, guess, 3 * ours.case.sweeps)

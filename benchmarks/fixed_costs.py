@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -43,21 +44,29 @@ def parallel_kernels() -> Iterator[tuple[Any, str]]:
                 yield from ((module, name) for name, body in functions if "prange(" in body)
 
 
-def serial_share(fit: Callable[[], Any]) -> float:
-    """The share of a one-thread fit's processor time that is outside those kernels."""
-    inside = []
+@dataclass
+class Clocked:
+    """A kernel that notes the processor time of each call."""
 
-    def clocked(kernel: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    kernel: Any
+    seconds: list[float]
+
+    def __getitem__(self, types: Any) -> "Clocked":
+        return Clocked(self.kernel[types], self.seconds)
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
         start = time.process_time()
-        result = kernel(*arguments, **options)
-        inside.append(time.process_time() - start)
+        result = self.kernel(*arguments, **options)
+        self.seconds.append(time.process_time() - start)
         return result
 
-    with ExitStack() as patches:
+
+def serial_share(fit: Callable[[], Any]) -> float:
+    """The share of a one-thread fit's processor time that is outside those kernels."""
+    inside: list[float] = []
+    with ExitStack() as stack:
         for module, name in parallel_kernels():
-            patches.enter_context(
-                patch.object(module, name, partial(clocked, getattr(module, name)))
-            )
+            stack.enter_context(patch.object(module, name, Clocked(getattr(module, name), inside)))
         start = time.process_time()
         fit()
         return 1 - sum(inside) / (time.process_time() - start)
