@@ -19,8 +19,6 @@ FEWEST_SAMPLED_ROWS = 1500
 SCREENING_SWEEPS = 2
 #: A contender whose sweep takes so many times as long as the quickest peer's is not run in full.
 FAR_BEHIND = 1.7
-#: A library that is within this factor of it on the sample is screened again on all the data.
-CLOSE_BEHIND = 1.3
 
 
 class Contender(NamedTuple):
@@ -110,13 +108,15 @@ def fewest_sweeps(runs: Runs, target: float, guess: int, most: int) -> int | Non
     return enough if enough <= most else None
 
 
-def hold_contest(entrants: list[Runs], guess: int) -> Outcome:
-    """After the quickest usual entrant, each other gets the sweeps that would still let it win."""
-    order = sorted(entrants, key=Runs.pace) if len(entrants) > 1 else entrants
-    usual = next(runs for runs in order if runs.contender.is_usual)
+def quickest(entrants: list[Runs]) -> Runs:
+    return min(entrants, key=Runs.pace) if len(entrants) > 1 else entrants[0]
+
+
+def hold_contest(usual: Runs, entrants: list[Runs], guess: int) -> Outcome:
+    """`usual` sets the target. Each other entrant gets the sweeps that would still let it win."""
     sweeps = usual.case.sweeps
     outcome = Outcome(target := usual.loss(sweeps), usual, usual, sweeps)
-    for runs in (runs for runs in order if runs is not usual):
+    for runs in sorted(set(entrants) - {usual}, key=Runs.pace):
         to_beat = outcome.best.time(outcome.sweeps)
         affordable = int(sweeps * usual.pace() / runs.pace() * to_beat / usual.time(sweeps))
         if affordable < sweeps / FAR_BEHIND:
@@ -138,14 +138,18 @@ def sample_of(X: sparse.csr_matrix, k: int) -> sparse.csr_matrix:
 
 
 def best_peer(X: sparse.csr_matrix, case: Case, entrants: list[Contender]) -> Outcome:
-    """Hold the contest on a sample, and then on all of X among those that did best."""
+    """Hold the contest on a sample, and then on all of X with its winner as the one challenger.
+
+    A sample can misjudge the libraries' speeds, so those not far behind are screened again.
+    """
     sample = sample_of(X, case.k)
-    runs = [Runs(contender, sample, case) for contender in entrants]
-    heat = hold_contest(runs, case.sweeps)
-    limit = CLOSE_BEHIND * heat.usual.pace()
-    close = [one for one in runs if not one.contender.settings and one.pace() < limit]
-    finalists = dict.fromkeys([heat.usual, heat.best, *close])
-    return hold_contest([Runs(one.contender, X, case) for one in finalists], heat.sweeps)
+    on_all = {Runs(one, sample, case): Runs(one, X, case) for one in entrants}
+    leader = quickest([runs for runs in on_all if runs.contender.is_usual])
+    heat = hold_contest(leader, list(on_all), case.sweeps)
+    plain = {leader, *(runs for runs in on_all if not runs.contender.settings)}
+    close = [on_all[runs] for runs in plain if runs.pace() < FAR_BEHIND * leader.pace()]
+    challengers = [] if heat.best is leader else [on_all[heat.best]]
+    return hold_contest(quickest(close), challengers, heat.sweeps)
 
 
 def own_sweeps(ours: Runs, target: float) -> int | None:

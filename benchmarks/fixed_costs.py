@@ -65,7 +65,7 @@ def serial_share(fit: Callable[[], Any]) -> float:
     """The share of a one-thread fit's processor time that is outside those kernels."""
     inside: list[float] = []
     with ExitStack() as stack:
-        for module, name in parallel_kernels():
+        for module, name in set(parallel_kernels()):
             stack.enter_context(patch.object(module, name, Clocked(getattr(module, name), inside)))
         start = time.process_time()
         fit()

@@ -7,10 +7,7 @@ import argparse
 import time
 
 import pandas as pd
-import torch
 from public_data import DEFAULT_FOLDER, PublicData
-from rectools.dataset import Dataset
-from rectools.models import SASRecModel
 
 
 def main() -> None:
@@ -20,6 +17,11 @@ def main() -> None:
     options.add_argument("--step", type=int, default=1, help="take one user in so many")
     options.add_argument("--threads", type=int, default=2)
     arguments = options.parse_args()
+
+    import torch
+    from rectools.dataset import Dataset
+    from rectools.models import SASRecModel
+
     torch.set_num_threads(arguments.threads)
     events = arguments.data.events("amazon-beauty")
     train = events.query("split == 'train'").rename(columns={"user": "user_id", "item": "item_id"})
