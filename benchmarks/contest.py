@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from common import timed
-from peers import PEERS, Case, loss, prepare_alsrec
+from peers import PEERS, Case, Fitted, loss, prepare_alsrec
 from scipy import sparse
 
 #: Contenders are screened on a sample with about so many entries times factors.
@@ -19,6 +19,8 @@ FEWEST_SAMPLED_ROWS = 1500
 SCREENING_SWEEPS = 2
 #: A contender whose sweep takes so many times as long as the quickest peer's is not run in full.
 FAR_BEHIND = 1.7
+#: Set-up weighs more in a screening run than in a whole fit, so it cannot decide a closer race.
+TOO_CLOSE = 1.4
 
 
 class Contender(NamedTuple):
@@ -60,18 +62,21 @@ class Runs:
     case: Case
     seconds: dict[int, list[float]] = field(default_factory=dict)
     losses: dict[int, float] = field(default_factory=dict)
+    latest: dict[int, Fitted] = field(default_factory=dict)
     loss_curve: Any = None
 
-    def run(self, sweeps: int) -> Any:
+    def run(self, sweeps: int) -> Fitted:
+        self.latest.clear()
         prepare = {"alsrec": prepare_alsrec, **PEERS}[self.contender.library]
         fit = prepare(self.X, replace(self.case, sweeps=sweeps), **self.contender.settings)
         seconds, fitted = timed(fit)
         self.seconds.setdefault(sweeps, []).append(seconds)
+        self.latest[sweeps] = fitted
         return fitted
 
     def loss(self, sweeps: int) -> float:
         if sweeps not in self.losses:
-            fitted = self.run(sweeps)
+            fitted = self.latest.get(sweeps) or self.run(sweeps)
             self.losses[sweeps], self.loss_curve = (
                 loss(self.X, fitted, self.case),
                 fitted.loss_curve,
@@ -109,7 +114,10 @@ def fewest_sweeps(runs: Runs, target: float, guess: int, most: int) -> int | Non
 
 
 def quickest(entrants: list[Runs]) -> Runs:
-    return min(entrants, key=Runs.pace) if len(entrants) > 1 else entrants[0]
+    if len(entrants) > 1:
+        limit = TOO_CLOSE * min(map(Runs.pace, entrants))
+        entrants = [runs for runs in entrants if runs.pace() < limit]
+    return min(entrants, key=lambda runs: runs.time(runs.case.sweeps))
 
 
 def hold_contest(usual: Runs, entrants: list[Runs], guess: int) -> Outcome:

@@ -201,13 +201,14 @@ def scores_of(fitted: Fitted, cells: sparse.coo_matrix) -> np.ndarray:
 
 
 def loss(X: sparse.csr_matrix, fitted: Fitted, case: Case) -> float:
-    cells = X.tocoo()
+    """A row without entries counts as zeros. cmfrec leaves such a row as it started."""
+    cells, has_items, has_users = X.tocoo(), X.getnnz(axis=1) > 0, X.getnnz(axis=0) > 0
     scores = scores_of(fitted, cells)
-    users, items = fitted.users.astype(float), fitted.items.astype(float)
+    users, items = fitted.users[has_items].astype(float), fitted.items[has_users].astype(float)
     size = np.vdot(users, users) + np.vdot(items, items)
     if case.has_biases:
         scores += fitted.mean + fitted.user_bias[cells.row] + fitted.item_bias[cells.col]
-        size += np.sum(fitted.user_bias**2) + np.sum(fitted.item_bias**2)
+        size += np.sum(fitted.user_bias[has_items] ** 2) + np.sum(fitted.item_bias[has_users] ** 2)
     if case.explicit:
         return float(np.sum((X.data - scores) ** 2) + EXPLICIT_REG * size)
     with threadpool_limits(1, "blas"):  # Idle BLAS threads would spin into the next timed fit.
