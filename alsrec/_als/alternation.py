@@ -14,7 +14,8 @@ from alsrec._data.entries import ITEMS, SIDES, USERS
 from alsrec._data.features import FeaturePair
 from alsrec._kernels.rows import RowSet, Solver
 
-_CG_STEPS, _WARM_UP_SWEEPS = 3, 4
+_WARM_UP_SWEEPS = 4
+_RELAXATION = 1.4  # How far CG overshoots, after the first half-step.
 
 #: A way to regularise. `FixedPenalty` describes the methods, each of which lowers the loss.
 Penalty: TypeAlias = FixedPenalty | LearnedPenalty
@@ -78,7 +79,9 @@ class Alternation:
                 self.penalty.warm_up(self._solver(1), _WARM_UP_SWEEPS)
             self._judge_features()
         for side in SIDES:
-            self.penalty.solve(side, self._solver(self.penalty.relaxation if self.losses else 1))
+            self.penalty.solve(
+                side, self._solver(_RELAXATION if self.losses or side == ITEMS else 1)
+            )
             self.penalty.fit_prior(side)
         self.losses.append(self.penalty.loss())
         return self.losses[-1]
@@ -106,7 +109,8 @@ class Alternation:
         return np.diag(gram) if gram.ndim == 1 else gram
 
     def _solver(self, relaxation: float) -> Solver:
-        return Solver(_CG_STEPS, 1e-6, relaxation, exact=False) if self.iterative else Solver()
+        steps = self.penalty.cg_steps
+        return Solver(steps, 1e-6, relaxation, exact=False) if self.iterative else Solver()
 
     def _judge_features(self) -> None:
         for side, other in (self.sides, self.sides[::-1]):

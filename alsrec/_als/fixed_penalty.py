@@ -4,15 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from alsrec._als.basis import balance, nearest_rotation, principal_axes, whitening
+from alsrec._als.basis import balance, nearest_rotation, principal_axes
 from alsrec._als.objective import Objective
 from alsrec._als.side import Sides
+from alsrec._als.start import iterate_powers
 from alsrec._core import Rows
 from alsrec._data.entries import ITEMS, SIDES
 from alsrec._kernels.rows import Solver
-
-_POWER_STEPS = 4
-_PROJECTION = Solver(1, exact=False, projects=True)
 
 
 class FixedPenalty:
@@ -22,7 +20,7 @@ class FixedPenalty:
     just as in the textbook, and non-negative factors stay as they are.
     """
 
-    relaxation = 1.4  # How far CG overshoots, from the second sweep on.
+    cg_steps = 3  # The most, for a row in a sweep.
 
     def __init__(self, sides: Sides, objective: Objective, size: float) -> None:
         self.sides, self.objective, self._size = sides, objective, size
@@ -32,19 +30,11 @@ class FixedPenalty:
         self._has_turned = False
 
     def start_at_random(self, random: np.random.Generator) -> None:
-        """For counts, power iteration then draws the noise towards the matrix's main patterns.
-
-        A step of it costs about a quarter of a sweep, and the first few do almost as much good.
-        """
-        users, items = self.sides
+        items = self.sides[ITEMS]
         items.start_at_random(random, self._size)
         if self.objective.unobserved_weight and not self.objective.nonnegative:
-            length = np.sqrt(self._size**2 * len(items.counts) + 4 * items.penalties.mean())
-            for _ in range(_POWER_STEPS):
-                for own, fixed in ((users, items), (items, users)):
-                    own.solve(fixed, self.objective, _PROJECTION, np.zeros(own.k))
-                items.rotate(length * whitening(items.gram()))
-            users.clear()
+            square = self._size**2 * len(items.counts) + 4 * items.penalties.mean()
+            iterate_powers(self.sides, self.objective, np.sqrt(square))
 
     def resume(self, start: Any) -> bool:
         """Take over what an earlier predictor learned. Return whether that spares the warm-up."""

@@ -26,9 +26,10 @@ if TYPE_CHECKING:
 # of this share of the rows, towards a profile that fades with the factor's rank and not with k.
 _HYPERPRIOR_SHARE = 0.2
 _FIRST_VARIANCE, _HALVED_AT = 0.2, 32
-# The next three are shares of the ratings' variance.
+# The next four are shares of the ratings' variance.
 _BIAS_VARIANCE = 0.2
-_FIRST_NOISE, _LEAST_NOISE = 0.1, 1e-6
+# The warm-up assumes little noise, so that every factor finds a use.
+_WARM_UP_NOISE, _FIRST_NOISE, _LEAST_NOISE = 0.1, 0.5, 1e-6
 # The penalty on a new item's factors: a share of the users' own squares, and so many ratings.
 _LEAST_RIDGE, _RIDGE_RATINGS = 1e-4, 10
 
@@ -54,11 +55,11 @@ class _PriorFit:
 class LearnedPenalty:
     """The `Penalty` for ``reg="auto"``, on ratings with the standard deviation `scale`."""
 
-    relaxation = 1.0
+    cg_steps = 2
 
     def __init__(self, sides: Sides, objective: Objective, scale: float) -> None:
         self.sides, self._scale, self._k = sides, scale, sides[USERS].k
-        self.objective = replace(objective, noise=_FIRST_NOISE * scale**2)
+        self.objective = replace(objective, noise=_WARM_UP_NOISE * scale**2)
         self._learned = slice(0 if objective.fit_bias else 1, None)
         self._profile = _FIRST_VARIANCE / (1 + np.arange(self._k) / _HALVED_AT)
         self._fits = [_PriorFit(side, self._favoured_variances(scale)) for side in sides]
@@ -116,6 +117,7 @@ class LearnedPenalty:
                 _, axes = principal_axes(self.sides[USERS].gram() + self.sides[ITEMS].gram())
                 for part in self.sides:
                     part.rotate(axes)
+        self.objective = replace(self.objective, noise=_FIRST_NOISE * self._scale**2)
 
     def align(self, items: Rows) -> None:
         """Nothing turns after the warm-up, so a warm start has kept its axes."""

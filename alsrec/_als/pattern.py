@@ -20,7 +20,7 @@ from alsrec._core import Dataset, Query, Settings, saved
 from alsrec._data.entries import ITEMS, SIDES, USERS, Entries
 from alsrec._kernels.rows import Terms
 
-_ALPHA, _SWEEPS = 5.0, 3
+_ALPHA, _SWEEPS = 5.0, 1
 _REG = 0.15  # As a share of the largest singular value of as many entries scattered at random.
 _SOFTENING = 0.5  # As a share of a side's mean squared length.
 

@@ -29,7 +29,7 @@ class Side:
     def start_at_random(self, random: np.random.Generator, size: float) -> None:
         """Draw factors of about `size`, and larger for busy rows, as they will end."""
         deviations = size * np.sqrt(self.counts / self.counts.mean())
-        dense.fill_at_random(self.rows.factors[:, : self.k], random, deviations[:, None])
+        dense.fill_at_random(self.rows.factors, self.k, random, deviations, self.n_threads)
 
     def clear(self) -> None:
         self.rows.factors[:] = 0

@@ -1,5 +1,8 @@
 import numpy as np
 
+def fill_at_random(
+    rows: np.ndarray, k: int, seed: int, deviations: np.ndarray, n_threads: int
+) -> None: ...
 def add_grams(
     rows: np.ndarray, weights: np.ndarray | None, chunk: int, totals: np.ndarray, n_threads: int
 ) -> None: ...

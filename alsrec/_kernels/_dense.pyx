@@ -3,17 +3,34 @@
 from cython cimport floating
 from cython.parallel cimport prange
 from libc.math cimport log, sqrt
+from libc.stdint cimport uint64_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, memset
 
 from ._blas cimport gemm
 from ._cholesky cimport padded
 from ._gram cimport LARGE, add_gram
+from ._random cimport below
 from ._row cimport LINE
 
 cdef enum:
     BLOCK = 512  # rows whose sum is kept in their own precision
     SMALL_PRODUCT = 1_000_000  # multiply-adds up to which OpenBLAS does not pack its operands
+
+
+cdef void fill_row(floating* row, Py_ssize_t k, uint64_t state, double deviation) noexcept nogil:
+    cdef floating unit = deviation / 1182.4  # That of 4,096 equally likely numbers.
+    cdef Py_ssize_t f
+    for f in range(k):
+        row[f] = unit * (below(&state, 4096) - <floating> 2047.5)
+
+
+def fill_at_random(
+    floating[:, ::1] rows, Py_ssize_t k, uint64_t seed, const double[:] deviations, int n_threads
+):
+    cdef Py_ssize_t i
+    for i in prange(rows.shape[0], nogil=True, schedule="static", num_threads=n_threads):
+        fill_row(&rows[i, 0], k, seed + i, deviations[i])
 
 
 cdef bint chunk_gram(

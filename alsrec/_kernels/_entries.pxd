@@ -19,13 +19,19 @@ cdef enum:
 cdef struct Span:
     const int32_t* columns
     const int32_t* later  # or NULL
-    Py_ssize_t n, width
+    Py_ssize_t n
+    Py_ssize_t width, stride  # of the rows that the columns point to
+
+cdef enum Job:
+    MULTIPLY
+    ADD
+    ADD_SQUARES
 
 
 cdef inline Span span(
     const Row* row, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t ahead
 ) noexcept nogil:
-    cdef Span entries = Span(row.columns + start, NULL, stop - start, row.width)
+    cdef Span entries = Span(row.columns + start, NULL, stop - start, row.width, row.width)
     if 0 < ahead <= row.n_ahead - stop:
         entries.later = entries.columns + ahead
     return entries
@@ -37,8 +43,8 @@ cdef inline const floating* factors_at(
     cdef size_t line
     if entries.later:
         for line in range((size * sizeof(floating) + LINE - 1) // LINE):
-            prefetch_far(<const char*> (fixed + entries.later[j] * entries.width) + line * LINE)
-    return fixed + entries.columns[j] * entries.width
+            prefetch_far(<const char*> (fixed + entries.later[j] * entries.stride) + line * LINE)
+    return fixed + entries.columns[j] * entries.stride
 
 
 cdef inline void multiply_slab(
@@ -60,9 +66,9 @@ cdef inline void multiply_slab(
 
 cdef inline void add_slab(
     Span entries, const floating* fixed, const floating* restrict weights, floating* restrict out,
-    Py_ssize_t size,
+    bint squares, Py_ssize_t size,
 ) noexcept nogil:
-    """Add `size` factors of each entry, times its weight, to `out`."""
+    """Add `size` factors of each entry, or their squares, times its weight, to `out`."""
     cdef floating sums[SLAB * 16]
     cdef const floating* y
     cdef Py_ssize_t j, f
@@ -71,17 +77,17 @@ cdef inline void add_slab(
     for j in range(entries.n):
         y = factors_at(entries, j, fixed, size)
         for f in range(size):
-            sums[f] += weights[j] * y[f]
+            sums[f] += weights[j] * (y[f] * y[f] if squares else y[f])
     for f in range(size):
         out[f] = sums[f]
 
 
 cdef inline void one_slab(
-    Span entries, const floating* fixed, const floating* given, floating* out, bint adds,
+    Span entries, const floating* fixed, const floating* given, floating* out, Job job,
     Py_ssize_t first, Py_ssize_t size,
 ) noexcept nogil:
-    if adds:
-        add_slab(entries, fixed + first, given, out + first, size)
+    if job != MULTIPLY:
+        add_slab(entries, fixed + first, given, out + first, job == ADD_SQUARES, size)
     elif first:
         multiply_slab(entries, fixed + first, given + first, out, False, size)
     else:
@@ -89,21 +95,21 @@ cdef inline void one_slab(
 
 
 cdef inline void each_slab(
-    Span entries, const floating* fixed, const floating* given, floating* out, bint adds
+    Span entries, const floating* fixed, const floating* given, floating* out, Job job
 ) noexcept nogil:
     """Cut the factors into slabs of constant sizes, which the compiler keeps in registers."""
     cdef Py_ssize_t first = 0, width = entries.width, lanes = REGISTER // sizeof(floating)
     while first + SLAB * lanes <= width:
-        one_slab(entries, fixed, given, out, adds, first, SLAB * lanes)
+        one_slab(entries, fixed, given, out, job, first, SLAB * lanes)
         first += SLAB * lanes
     if width & 4 * lanes:
-        one_slab(entries, fixed, given, out, adds, first, 4 * lanes)
+        one_slab(entries, fixed, given, out, job, first, 4 * lanes)
         first += 4 * lanes
     if width & 2 * lanes:
-        one_slab(entries, fixed, given, out, adds, first, 2 * lanes)
+        one_slab(entries, fixed, given, out, job, first, 2 * lanes)
         first += 2 * lanes
     if width & lanes:
-        one_slab(entries, fixed, given, out, adds, first, lanes)
+        one_slab(entries, fixed, given, out, job, first, lanes)
 
 
 cdef inline const floating* add_pairs(
@@ -141,7 +147,7 @@ cdef inline void score_entries(
     cdef Span group
     while start < stop:
         group = span(row, start, min(start + GROUP, stop), ahead)
-        each_slab(group, <const floating*> row.fixed, v, partial, False)
+        each_slab(group, <const floating*> row.fixed, v, partial, MULTIPLY)
         add_up(partial, v[BIAS], <floating*> row.scores + start)
         start += GROUP
 
@@ -165,7 +171,7 @@ cdef inline void add_entries(
     else:
         for j in range(n):
             weights[j] = w[j] * scores[j]
-    each_slab(span(row, start, stop, ahead), <const floating*> row.fixed, weights, out, True)
+    each_slab(span(row, start, stop, ahead), <const floating*> row.fixed, weights, out, ADD)
     if row.first:
         for j in range(n):
             total += weights[j]

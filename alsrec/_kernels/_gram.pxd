@@ -20,7 +20,7 @@ cdef extern from *:
         TILE  # cache lines that fit in eight vector registers
 
 cdef enum:
-    LARGE = 144  # the order above which BLAS is faster
+    LARGE = 64 * TILE  # the order above which BLAS is faster
 
 
 cdef inline void add_tile(

@@ -2,8 +2,11 @@
 
 from cython cimport floating
 from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memset
 
-from ._row cimport AHEAD, BIAS, Row, in_groups, lanes, lead, prefetch_row, vector_size
+from ._entries cimport ADD, ADD_SQUARES, Span, each_slab, span
+from ._row cimport BIAS, Row, chunk_size, in_groups, lanes, lead, vector_size
+from ._vectors cimport axpy
 
 cdef enum:
     STIFF = 100_000
@@ -89,24 +92,21 @@ cdef inline void add_uncertainty(
     const Problem* problem, const Row* row, floating* restrict d, floating* restrict diagonal
 ) noexcept nogil:
     """Add sum_j w_j v_j, the fixed side's variances, to d, and make `diagonal` that of A."""
-    cdef const floating* fixed = <const floating*> row.fixed
-    cdef const floating* variances = <const floating*> problem.fixed_variances
-    cdef const floating* y[4]
-    cdef const floating* v[4]
-    cdef floating w[4]
-    cdef Py_ssize_t block, column, i, j, f, k = row.k
-    for block in range((row.n + 3) // 4):
-        for i in range(4):
-            j = 4 * block + i
-            if j + AHEAD < row.n_ahead:
-                prefetch_row(fixed, row.columns[j + AHEAD], row.width)
-                prefetch_row(variances, row.columns[j + AHEAD], k + 1)
-            column, w[i] = row.columns[min(j, row.n - 1)], (<floating*> row.w)[j]
-            y[i], v[i] = fixed + column * row.width, variances + column * (k + 1) + 1
-        for f in range(k):
-            for i in range(4):
-                d[f] += w[i] * v[i][f]
-                diagonal[f] += w[i] * (v[i][f] + y[i][f] * y[i][f])
+    cdef const floating* w = <const floating*> row.w
+    cdef const floating* variances = <const floating*> problem.fixed_variances + 1
+    cdef floating* sums = <floating*> row.product
+    cdef Py_ssize_t j, f, k = row.k, whole = k & -lanes(w[0])
+    cdef Span entries = span(row, 0, row.n, chunk_size(row.width, w[0]))
+    each_slab(entries, <const floating*> row.fixed, w, diagonal, ADD_SQUARES)
+    # The variances are not padded, so some may be left over after the last whole line.
+    entries.stride, entries.width = k + 1, whole
+    memset(sums, 0, row.width * sizeof(floating))
+    each_slab(entries, variances, w, sums, ADD)
+    for j in range(row.n if whole < k else 0):
+        axpy(w[j], variances + row.columns[j] * (k + 1) + whole, sums + whole, k - whole)
+    for f in range(row.width & -lanes(w[0])):
+        d[f] += sums[f]
+        diagonal[f] += sums[f]
 
 
 cdef inline void set_prior(

@@ -99,4 +99,4 @@ cdef inline Py_ssize_t vector_size(const Row* row, floating _type) noexcept nogi
 cdef inline Py_ssize_t chunk_size(Py_ssize_t width, floating _type) noexcept nogil:
     """The entries whose factors stay in the cache from one stage of a pass to the next."""
     cdef Py_ssize_t size = width * sizeof(floating)
-    return CHUNK if size <= 512 else CHUNK // 2 if size <= 2048 else GROUP
+    return CHUNK if size <= 128 else CHUNK // 2 if size <= 256 else 2 * GROUP

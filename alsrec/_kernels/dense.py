@@ -32,17 +32,24 @@ def aligned_copy(factors: np.ndarray) -> np.ndarray:
 
 
 def fill_at_random(
-    factors: np.ndarray, random: np.random.Generator, deviation: float | np.ndarray
+    rows: np.ndarray,
+    k: int,
+    random: np.random.Generator,
+    deviation: float | np.ndarray,
+    n_threads: int,
 ) -> None:
-    """Fill `factors` with uniform noise about zero. `deviation` is a number, or (n, 1)."""
-    draws = random.integers(-127, 128, factors.shape, np.int8)  # Deviation 74.
-    np.multiply(draws, np.asarray(deviation / 74, factors.dtype), out=factors)
+    """Fill the first `k` columns with uniform noise about zero. `deviation` may be one a row."""
+    deviations = np.broadcast_to(np.asarray(deviation, float), len(rows))
+    n_threads = min(n_threads, len(rows) // _BLOCK + 1)
+    _dense.fill_at_random(rows, k, int(random.integers(2**63)), deviations, n_threads)
 
 
 def gram(rows: np.ndarray, weights: np.ndarray | None, n_threads: int) -> np.ndarray:
     """``rows' diag(weights) rows`` in float64, summed in an order that no thread count changes."""
     n_rows, width = rows.shape
-    n_chunks = max(min(n_rows // _BLOCK, 2**23 // width**2, 64), 1)
+    # Adding up the chunks is serial, so they are large. A power of two shares them out evenly.
+    n_chunks = 2 ** (n_rows // (8 * _BLOCK)).bit_length() if n_rows > 8 * _BLOCK else 2
+    n_chunks = max(min(n_chunks, n_rows // _BLOCK, 2**23 // width**2, 64), 1)
     chunk = max(min(-(-n_rows // n_chunks), int(BATCH_WORK / width**2)), _BLOCK)
     totals = np.zeros((n_chunks, width, width))
     with serial_blas:

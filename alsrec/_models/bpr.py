@@ -190,7 +190,7 @@ def _descend(
     random = np.random.default_rng(settings.seed)
     users, items = (dense.aligned(n, k, dtype) for n in entries.shape)
     for factors in (users, items):
-        dense.fill_at_random(factors[:, :k], random, 0.3 / np.sqrt(k))
+        dense.fill_at_random(factors, k, random, 0.3 / np.sqrt(k), n_threads)
     bias, triples = np.zeros(len(items), dtype), np.empty((len(entries.values), 3), np.int32)
     losses = []
     for epoch, passes in zip(range(settings.max_iter), _epochs(entries, random), strict=False):

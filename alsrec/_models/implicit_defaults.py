@@ -13,8 +13,8 @@ from alsrec._data.entries import ITEMS, USERS, Entries
 from alsrec._kernels.rows import Terms
 
 DAMPING = 0.3
-#: Nanoseconds of one core in a whole fit.
-_PER_ENTRY, _PER_ROW, _PER_BASIS = 5, 0.14, 5
+#: Nanoseconds of one core in a whole fit. The last counts double, as no threads share it.
+_PER_ENTRY, _PER_ROW, _PER_BASIS = 3, 0.25, 4
 
 
 @dataclass(frozen=True)

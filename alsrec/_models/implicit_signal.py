@@ -50,11 +50,14 @@ class SignalPath:
         return self._settings.reg * _STEP ** ((min(steps) + max(steps)) / 2 - _LAG)
 
     def most_components(self) -> float:
-        """A bound on how many outlast the penalty, if each doubling loses as much as the last."""
+        """Twice as many as would outlast the penalty, if each doubling lost as much as the last.
+
+        Real spectra flatten, so later doublings lose less.
+        """
         strengths = self._best.strengths
         last, middle = strengths[-1], strengths[len(strengths) // 2 - 1]
         doublings = last / (middle - last) if middle > 1.05 * last else 20
-        return len(strengths) * 2.0**doublings
+        return 2 * len(strengths) * 2.0**doublings
 
     def shrinkage(self) -> float:
         """The `user_shrinkage` at which the best fit stops improving."""

@@ -29,7 +29,7 @@ class Alternation:
         self.inputs, self.outputs = (dense.aligned(n_rows, self._k, dtype) for _ in range(2))
         sizes = 0.3 * np.sqrt(self._counts / self._counts.mean() / self._k)
         random = np.random.default_rng(settings.seed)
-        dense.fill_at_random(self.inputs[:, : self._k], random, sizes[:, None])
+        dense.fill_at_random(self.inputs, self._k, random, sizes, self._n_threads)
         #: The Gram matrix of the baskets' vectors is diagonal after `solve_outputs`.
         self.squares = np.zeros(self._k)
 

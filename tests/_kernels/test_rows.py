@@ -161,6 +161,18 @@ def test_dense_helpers_match_numpy(seed, dtype, k, n):
     assert_allclose(rows[:, :k], x @ matrix, atol=1e-3)
 
 
+def test_random_factors_are_independent_and_of_the_size_asked_for():
+    deviations = np.linspace(1, 2, 20_000)
+    one, two = dense.aligned(20_000, 20, np.float32), dense.aligned(20_000, 20, np.float32)
+    for rows, n_threads in ((one, 1), (two, 2)):
+        dense.fill_at_random(rows, 20, np.random.default_rng(0), deviations, n_threads)
+    assert_array_equal(one, two)
+    assert not one[:, 20:].any()
+    draws = one[:, :20] / deviations[:, None]
+    neighbours = np.hstack([draws[1:], draws[:-1]])
+    assert_allclose(neighbours.T @ neighbours / 20_000, np.eye(40), atol=0.04)
+
+
 @pytest.mark.parametrize("m", [65_536, 300_001])
 def test_threads_that_share_one_huge_row_get_the_same_right_answer(m):
     rng, ones = np.random.default_rng(0), np.ones(6)
