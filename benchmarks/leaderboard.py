@@ -1,18 +1,21 @@
 """Rank the models of counts on real data, and set a tuned Blend beside the best published figures.
 
-The table "dense" is run only with `--tables dense`: it takes many minutes and about 8 GB.
+The table "dense" is run only with `--tables dense`: it takes some minutes and about 8 GB.
 """
 
 import sys
+import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import run_tables, timed, tool
+from common import run_tables, timed
+from public_data import PublicData
 from scipy import sparse
 from scipy.linalg import lapack
 from sklearn.base import clone
+from sklearn.utils import gen_batches
+from threadpoolctl import threadpool_limits
 
 from alsrec import EASE, Blend, ImplicitALS, ItemKNN, Popular
 from alsrec.metrics import ndcg_at_n, recall_at_n
@@ -43,47 +46,61 @@ def measured(model: Any, train: sparse.csr_matrix, test: sparse.csr_matrix) -> l
     return [*quality(test, lists), fit, serving]
 
 
-def defaults(shared: Path) -> Rows:
+def defaults(data: PublicData) -> Rows:
     for name in SETS:
-        split = tool(shared, "splits").implicit(name)
+        split = data.implicit(name)
         for label, model in MODELS.items():
             yield [name, label, *measured(clone(model), *split)]
 
 
-def tuned(shared: Path) -> Rows:
+def tuned(data: PublicData) -> Rows:
     yield ["gowalla", "best published", 0.1941, 0.1617, "", ""]
-    yield ["gowalla", "tuned Blend", *measured(TUNED, *tool(shared, "splits").implicit("gowalla"))]
+    yield ["gowalla", "tuned Blend", *measured(TUNED, *data.implicit("gowalla"))]
 
 
 def dense_weights(train: sparse.csr_matrix, reg: float, damping: float) -> np.ndarray:
-    """EASE's weights from one inverse. It is by LU, as OpenBLAS's threaded Cholesky can crash."""
+    """EASE's weights from one inverse. OpenBLAS's Cholesky can crash on several threads."""
     lengths, counts = (np.maximum(train.getnnz(axis), 1) for axis in (1, 0))
     of_users = lengths**-0.5 / np.average(lengths**-0.5, weights=train.getnnz(1))
     gram = (train.T @ sparse.diags(of_users, dtype=np.float32) @ train).toarray(order="F")
     gram[np.diag_indices_from(gram)] += reg * np.sqrt(counts / counts.mean())
-    factors, pivots, _ = lapack.sgetrf(gram, overwrite_a=True)
-    weights = lapack.sgetri(factors, pivots, lwork=256 * len(gram), overwrite_lu=True)[0].T
+    with threadpool_limits(1):
+        factor = lapack.spotrf(gram, overwrite_a=True)[0]
+        weights = lapack.spotri(factor, overwrite_c=True)[0].T
+    for rows in gen_batches(len(weights), 256):  # LAPACK fills only one triangle.
+        weights[rows, rows.start :] += np.triu(weights[rows.start :, rows].T, 1)
     weights *= np.float32(-((counts / counts.mean()) ** -damping) / weights.diagonal())
     np.fill_diagonal(weights, 0)
     return weights
 
 
-def dense(shared: Path, name: str = "gowalla") -> Rows:
+def dense(data: PublicData, name: str = "gowalla") -> Rows:
     """The blocks and the dense inverse, both with the `reg` and `damping` that `EASE()` chooses."""
-    train, test = tool(shared, "splits").implicit(name)
-    yield [name, "EASE()", *measured(model := EASE(), train, test)]
+    train, test = data.implicit(name)
+
+    def of_blocks(model: EASE) -> list[float]:
+        start = time.process_time()
+        model.set_params(n_threads=1).fit(train)
+        seconds = time.process_time() - start
+        return [*quality(test, model.recommend(train, 20)[0]), seconds]
+
+    yield [name, "EASE()", *of_blocks(model := EASE())]
     chosen = {"reg": model.reg_, "damping": model.damping_}
-    yield [name, "blocks", *measured(EASE(**chosen, sharpness=1, popularity_weight=0), train, test)]
-    seconds, weights = timed(lambda: dense_weights(train, **chosen))
-    lists = []
-    for start in range(0, train.shape[0], 1000):
-        scores = (users := train[start : start + 1000]) @ weights
-        scores[users.nonzero()] = -np.inf
-        lists.append(np.argsort(-scores, axis=1)[:, :20].copy())
-    yield [name, "dense inverse", *quality(test, np.vstack(lists)), seconds, ""]
+    yield [name, "blocks", *of_blocks(EASE(**chosen, sharpness=1, popularity_weight=0))]
+    start, lists = time.process_time(), []
+    weights, seconds = dense_weights(train, **chosen), time.process_time() - start
+    for rows in gen_batches(train.shape[0], 1000):
+        costs = -(train[rows] @ weights)
+        costs[train[rows].nonzero()] = np.inf
+        best = costs.argpartition(20)[:, :20]
+        order = np.take_along_axis(costs, best, 1).argsort()
+        lists.append(np.take_along_axis(best, order, 1))
+    yield [name, "dense inverse", *quality(test, np.vstack(lists)), seconds]
 
 
 if __name__ == "__main__":
-    header = ["data", "model", "Recall@20", "NDCG@20", "fit, s", "all lists, s"]
-    tables = [defaults, tuned, *([dense] if "dense" in sys.argv else [])]
-    run_tables(__doc__, dict.fromkeys(tables, header))
+    header = ["data", "model", "Recall@20", "NDCG@20"]
+    tables = {table: [*header, "fit, s", "all lists, s"] for table in (defaults, tuned)}
+    if "dense" in sys.argv:
+        tables[dense] = [*header, "fit, CPU s on one thread"]
+    run_tables(__doc__, tables)
