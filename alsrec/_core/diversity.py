@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 from alsrec._core.predictor import Predictor
-from alsrec._core.vectors import has_vectors
 from alsrec._data.filters import Rules, Similarity
 from alsrec._kernels.ranking import Found, sparse_pair_scores
 
@@ -17,8 +16,8 @@ _BLOCK_ITEMS = 2**13  # The factors of so many stay in the cache.
 
 def similarity_of(predictor: Predictor, n_threads: int) -> Similarity:
     """The cosine of the items' factors or, in a model without any, the strength of their link."""
-    if has_vectors(predictor):
-        return partial(_cosines, predictor.catalogue().factors)
+    if (factors := predictor.item_factors()) is not None:
+        return partial(_cosines, factors)
     if predictor.neighbour_search(np.zeros(1, np.intp), 1).profiles.sparse is None:
         raise ValueError(
             "This model does not learn which items are alike, so it cannot take diversity. "

@@ -127,6 +127,11 @@ class Predictor:
         """The parts of one user's score that are neither contributions nor the baseline."""
         return {}
 
+    def item_factors(self) -> np.ndarray | None:
+        """What says which items are alike. None if the catalogue has only their popularity."""
+        factors = self.catalogue().factors
+        return factors if factors.shape[1] > 1 or self.n_users is not None else None
+
     def unknown_item(self) -> Catalogue:
         """One item that stands in for any that was not in the training data."""
         return Catalogue(np.zeros_like(self.catalogue().factors[:1]), np.zeros(1, self.dtype))

@@ -6,14 +6,9 @@ from alsrec._core.dataset import Query
 from alsrec._core.predictor import Predictor
 
 
-def has_vectors(predictor: Predictor) -> bool:
-    """A catalogue always has a factor. In a model that learns none, it is the items' popularity."""
-    return predictor.catalogue().factors.shape[1] > 1 or predictor.n_users is not None
-
-
 def require_vectors(predictor: Predictor) -> None:
     """Refuse a bare model that has none. What `time` adds to it does not count."""
-    if not has_vectors(predictor.for_lists()):
+    if predictor.for_lists().item_factors() is None:
         raise ValueError(
             "This model has no vectors: it scores by popularity or by links between items, which "
             "an inner-product index cannot hold. Use recommend, or a model such as ImplicitALS."

@@ -109,12 +109,12 @@ class Blend(BaseModel):
     @property
     def named_estimators_(self) -> Bunch:
         """The fitted members, by name."""
-        return Bunch(**self.predictor_.members)
+        return Bunch(**dict(self.predictor_.members))
 
     @property
     def estimators_(self) -> list[BaseModel]:
         """The fitted members."""
-        return [*self.predictor_.members.values()]
+        return [model for _, model in self.predictor_.members]
 
     def check_parameters(self) -> None:
         super().check_parameters()
@@ -184,12 +184,13 @@ class Blend(BaseModel):
             for name, (model, own) in settings.members.items()
         }
         parts = [model.predictor_ for model in members.values()]
-        blend = BlendPredictor.of(parts, settings.weights, not data.feedback.is_predicted)
+        standardise = not data.feedback.is_predicted
+        blend = BlendPredictor.of(parts, settings.weights, standardise, members=[*members.items()])
         weights = dict(zip(members, settings.weights, strict=True))
         blend.attributes["weights_"] = np.array([weights.get(name, 0) for name in self._named()])
         if data.feedback.is_predicted:
             blend.attributes["rating_range_"] = parts[0].attributes["rating_range_"]
-        return blend.over(members)
+        return blend
 
 
 def _is_named(pair: Any) -> bool:

@@ -44,7 +44,7 @@ class WeightedSum(Predictor):
     _links: Entries | None = field(default=None, init=False, repr=False)
 
     @classmethod
-    def of(cls, parts: Sequence[Predictor], weights: Any, standardise: bool) -> Self:
+    def of(cls, parts: Sequence[Predictor], weights: Any, standardise: bool, **rest: Any) -> Self:
         blocks = [_columns(part.catalogue()) for part in parts]
         units = np.array([row_norms(block).max() or 1.0 for block in blocks])
         table = np.hstack(
@@ -53,10 +53,16 @@ class WeightedSum(Predictor):
         covariance = None
         if standardise:
             covariance = dense.gram(table - table.mean(axis=0), None, 1) / len(table)
-        return cls(np.array(weights, float), table, units, covariance, parts)
+        return cls(np.array(weights, float), table, units, covariance, parts, **rest)
 
     def catalogue(self) -> Catalogue:
         return Catalogue(self.table)
+
+    def item_factors(self) -> np.ndarray | None:
+        """Those of the heaviest member that has any."""
+        heaviest = np.argsort(-self.weights, kind="stable")[: np.count_nonzero(self.weights)]
+        found = (self.parts[member].item_factors() for member in heaviest)
+        return next((factors for factors in found if factors is not None), None)
 
     def unknown_item(self) -> Catalogue:
         rows = self._rows([part.unknown_item() for part in self.parts])
@@ -111,14 +117,12 @@ class WeightedSum(Predictor):
 
 @dataclass(eq=False)
 class BlendPredictor(WeightedSum):
-    #: The fitted models whose predictors are the `parts`. A file holds each as it would alone.
-    members: dict[str, BaseModel] = field(default_factory=dict, init=False, repr=False)
+    #: The names and the fitted models whose predictors are the `parts`.
+    members: list[tuple[str, BaseModel]] = saved("members", default_factory=list, repr=False)
     _for_lists: Predictor | None = field(default=None, init=False, repr=False)
 
-    def over(self, members: dict[str, BaseModel]) -> Self:
-        """Finish a blend that was just made or loaded."""
-        self.members, self.parts = members, [model.predictor_ for model in members.values()]
-        return self
+    def __post_init__(self) -> None:
+        self.parts = [model.predictor_ for _, model in self.members]
 
     @property
     def needs_history(self) -> bool:  # type: ignore[override]
@@ -181,11 +185,11 @@ class BlendPredictor(WeightedSum):
                 update.journal.set(self, name, None)
 
     def select(self, users: np.ndarray, items: np.ndarray, n_threads: int) -> Self:
-        members = {
-            name: copy.copy(model).set_predictor(model.predictor_.select(users, items, n_threads))
-            for name, model in self.members.items()
-        }
-        return replace(self, table=self.table[items]).over(members)
+        members = [
+            (name, copy.copy(model).set_predictor(model.predictor_.select(users, items, n_threads)))
+            for name, model in self.members
+        ]
+        return replace(self, table=self.table[items], members=members)
 
     def check(self) -> None:
         shapes = np.array([part.catalogue().factors.shape for part in self.parts])

@@ -1,7 +1,6 @@
 """Save and load models and Recommenders. doc/saving.rst describes the file."""
 
 import os
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -21,7 +20,6 @@ from alsrec._data.feedback import Cells
 from alsrec._data.parameters import check_option
 from alsrec._data.tables import KINDS
 from alsrec._kernels.sparse import is_canonical
-from alsrec._models.blend import Blend
 from alsrec._recommender.fitted import Fitted
 from alsrec._recommender.history import History
 from alsrec._recommender.keyed_features import NamedPair, read_keyed
@@ -31,6 +29,7 @@ from alsrec._recommender.side_features import FeatureRows
 from alsrec._recommender.timeline import Timeline
 from alsrec._saving import version_1
 from alsrec._saving.archive import damaged, read_archive, write_archive
+from alsrec._saving.models import fitted_model, model_state, unfitted_model, unfitted_state
 from alsrec._saving.stored_ids import id_index, id_state
 from alsrec._saving.values import decode, encode
 
@@ -68,7 +67,7 @@ def save(model: BaseModel | Recommender, path: str | os.PathLike[str]) -> None:
     check_is_fitted(model)
     arrays: dict[str, np.ndarray] = {}
     if isinstance(model, BaseModel):
-        write_archive(path, encode(_model_state(model), "model", arrays), arrays)
+        write_archive(path, encode(model_state(model), "model", arrays), arrays)
         return
     with model.fitted_.lock.unchanging:
         write_archive(path, encode(_recommender_state(model), "model", arrays), arrays)
@@ -110,39 +109,22 @@ def load(path: str | os.PathLike[str], mmap: bool = False) -> Any:
     try:
         state = decode(node, arrays)
         state = version_1.migrate(state) if version == 1 else state
-        return _recommender(state, mmap) if state["class"] == "Recommender" else _model(state)
+        if state["class"] == "Recommender":
+            return _recommender(state, mmap)
+        return fitted_model(state)
     except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
         raise damaged(path, error) from error
 
 
-def _unfitted_state(model: BaseModel) -> dict[str, Any]:
-    parameters = model.get_params(deep=False)
-    if isinstance(model, Blend):
-        parameters["estimators"] = [
-            (name, _unfitted_state(member) if isinstance(member, BaseModel) else member)
-            for name, member in model.estimators
-        ]
-    return {"class": _class_name(type(model)), "parameters": parameters}
-
-
-def _model_state(model: BaseModel) -> dict[str, Any]:
-    model.check_parameters()  # What `load` would refuse must not replace a good file.
-    state = _unfitted_state(model) | {"predictor": to_state(model.predictor_)}
-    if isinstance(model, Blend):
-        members = model.predictor_.members.items()
-        state["members"] = [(name, _model_state(member)) for name, member in members]
-    return state
-
-
 def _recommender_state(recommender: Recommender) -> dict[str, Any]:
     fitted, parameters = recommender.fitted_, recommender.get_params(deep=False)
-    parameters["estimator"] = _unfitted_state(recommender.estimator)
+    parameters["estimator"] = unfitted_state(recommender.estimator)
     parameters["dtype"] = np.dtype(recommender.dtype).name
     layout, entries = fitted.layout, fitted.by_user and fitted.entries()
     state = {
         "class": "Recommender",
         "parameters": parameters,
-        "estimator": _model_state(fitted.model),
+        "estimator": model_state(fitted.model),
         "layout": {
             "kind": layout.kind,
             "n_columns": layout.n_columns,
@@ -176,51 +158,11 @@ def _context_state(context: Context) -> dict[str, Any]:
     return {"columns": columns, "events": to_state(context.log) if len(context.log) else None}
 
 
-def _class_name(kind: type) -> str:
-    is_ours = kind.__module__.startswith("alsrec.")
-    return kind.__name__ if is_ours else f"{kind.__module__}.{kind.__qualname__}"
-
-
-def _subclasses(kind: type[BaseModel]) -> Iterator[type[BaseModel]]:
-    for subclass in kind.__subclasses__():
-        yield subclass
-        yield from _subclasses(subclass)
-
-
-def _unfitted(state: dict[str, Any]) -> BaseModel:
-    """A model of a class that is already imported: a file never causes an import."""
-    classes = {_class_name(kind): kind for kind in _subclasses(BaseModel)}
-    if state["class"] not in classes:
-        raise ImportError(
-            f"The file holds a model of class {state['class']}, which is not known here. Upgrade "
-            "alsrec or, for a class of your own, import it before load."
-        )
-    model = classes[state["class"]](**state["parameters"])
-    if isinstance(model, Blend):
-        model.estimators = [
-            (name, _unfitted(member) if isinstance(member, dict) else member)
-            for name, member in model.estimators
-        ]
-    return model
-
-
-def _model(state: dict[str, Any]) -> BaseModel:
-    model = _unfitted(state)
-    model.check_parameters()
-    predictor = from_state(model.predictor_class, state["predictor"])
-    if isinstance(model, Blend):
-        predictor.over({name: _model(member) for name, member in state["members"]})
-    are_fitted = all(name.endswith("_") and name[0] != "_" for name in predictor.attributes)
-    require(are_fitted, "it sets attributes that no fit does")
-    predictor.check()
-    return model.set_predictor(predictor)
-
-
 def _recommender(state: dict[str, Any], mapped: bool) -> Recommender:
     parameters, layout, history = state["parameters"], state["layout"], state["history"]
     users, items = state["users"], state["items"]
     require(layout["kind"] in KINDS, "the kind of table is unknown")
-    model, limit = _model(state["estimator"]), float(state["weight_limit"])
+    model, limit = fitted_model(state["estimator"]), float(state["weight_limit"])
     require(limit > 0, "the limit on weights is not positive")
     fitted = Fitted(
         model,
@@ -251,7 +193,8 @@ def _recommender(state: dict[str, Any], mapped: bool) -> Recommender:
         fitted.timeline = timeline.loaded(model.predictor_, log, fitted.entries(), is_rating)
     if state.get("context") is not None:
         fitted.context = _context(fitted, state["context"])
-    recommender = Recommender(**parameters | {"estimator": _unfitted(parameters["estimator"])})
+    parameters["estimator"] = unfitted_model(parameters["estimator"])
+    recommender = Recommender(**parameters)
     recommender.fitted_ = fitted
     return recommender
 

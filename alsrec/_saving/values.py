@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from alsrec._core import require
+from alsrec._core import BaseModel, require
 from alsrec._data.entries import Entries
 from alsrec._data.sparse_input import check_structure
 from alsrec._data.tables import in_seconds
 from alsrec._saving.archive import as_bytes, from_bytes
+from alsrec._saving.models import fitted_model, model_state, unfitted_model
 
 
 def encode(value: Any, path: str, arrays: dict[str, np.ndarray]) -> Any:
@@ -30,6 +31,8 @@ def encode(value: Any, path: str, arrays: dict[str, np.ndarray]) -> Any:
     if isinstance(value, list | tuple):
         parts = [encode(part, f"{path}/{i}", arrays) for i, part in enumerate(value)]
         return parts if isinstance(value, list) else {"$tuple": parts}
+    if isinstance(value, BaseModel):
+        return {"$model": encode(model_state(value), path, arrays)}
     if isinstance(value, np.random.RandomState):
         return {"$random_state": encode(value.get_state(), path, arrays)}
     if isinstance(value, Entries):  # SciPy would widen the indices, and a load would copy them.
@@ -63,6 +66,8 @@ def decode(node: Any, arrays: dict[str, np.ndarray]) -> Any:
             return timedelta(seconds=seconds)
         case {"$tuple": parts}:
             return tuple(decode(parts, arrays))
+        case {"$model": state}:
+            return (fitted_model if "predictor" in state else unfitted_model)(decode(state, arrays))
         case {"$random_state": state}:
             return _random_state(*decode(state, arrays))
         case {"$csr": parts}:

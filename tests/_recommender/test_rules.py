@@ -1,13 +1,29 @@
 """Rules, audiences and vectors through every kind of score: dense, sparse, timed and in context."""
 
+import copy
 from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 
-from alsrec import BPR, ExplicitALS, ImplicitALS, ItemKNN, Popular, Recommender, SequentialALS
+from alsrec import (
+    BPR,
+    EASE,
+    Blend,
+    ExplicitALS,
+    ImplicitALS,
+    ImplicitALSCV,
+    ImputedSVD,
+    ItemKNN,
+    Popular,
+    Recommender,
+    SequentialALS,
+    load,
+    save,
+)
 from alsrec._context import layer
 from alsrec.datasets import make_orders
 
@@ -15,6 +31,10 @@ EVENTS = make_orders(150, 60, random_state=0)
 # Each event has the slot of its item, so that the context has an effect to learn.
 EVENTS["slot"] = pd.factorize(EVENTS["item"], sort=True)[0] % 3
 STARS = np.random.default_rng(0).integers(1, 4, len(EVENTS)) + EVENTS["slot"]
+LINKS = EASE(15, reg=10.0, sharpness=1)
+MIXED = Blend([("als", ImplicitALS(6)), ("ease", LINKS)], weights=[1, 1])
+OF_STARS = Blend([("als", ExplicitALS(4)), ("svd", ImputedSVD(3))], weights=[2, 1])
+BOTH = {"time": "time", "context": ["slot"]}
 KINDS = {
     "counts": (ImplicitALS(6), {}),
     "ratings": (ExplicitALS(4), {}),
@@ -26,6 +46,16 @@ KINDS = {
     "sequences": (SequentialALS(8, max_iter=2), {"time": "time"}),
     "context": (ImplicitALS(6), {"context": ["slot"]}),
     "links and context": (ItemKNN(10), {"context": ["slot"]}),
+    "searched": (ImplicitALSCV(6, reg=[3, 10], alpha=3, damping=0), {}),
+    "by rating": (ExplicitALS(4, rank_by="rating"), {}),
+    "ratings, time and context": (ExplicitALS(4), BOTH),
+    "ease": (LINKS, {}),
+    "ease, time and context": (LINKS, BOTH),
+    "blend": (MIXED, {}),
+    "blend, time and context": (MIXED, BOTH),
+    "blend of links": (Blend([("knn", ItemKNN(10)), ("ease", LINKS)], weights=[1, 1]), {}),
+    "blend of ratings": (OF_STARS, {}),
+    "blend of ratings, time and context": (OF_STARS, BOTH),
 }
 
 
@@ -33,7 +63,7 @@ KINDS = {
 def shop(request):
     model, columns = KINDS[request.param]
     shop = Recommender(model, user="user", item="item", random_state=0, dtype="float64", **columns)
-    return shop.fit(EVENTS, STARS if request.param == "ratings" else None)
+    return shop.fit(EVENTS, STARS if model.feedback.is_predicted else None)
 
 
 @pytest.fixture(params=[True, False], ids=["new", "any"])
@@ -91,10 +121,12 @@ def test_an_audience_by_row(shop):
 
 def test_faiss_gives_the_lists_of_recommend(shop):
     faiss, model, X = pytest.importorskip("faiss"), shop.estimator_, shop.history_
-    if isinstance(model, Popular | ItemKNN):
+    members = getattr(model, "estimators_", [model])
+    if all(are_flat := [isinstance(member, Popular | ItemKNN | EASE) for member in members]):
         for call in (shop.item_vectors, shop.user_vectors, model.item_vectors):
             with pytest.raises(ValueError, match="has no vectors"):
                 call()
+    if any(are_flat):
         return
 
     def check(item_vectors, user_vectors, seen, items, scores):
@@ -121,6 +153,34 @@ def test_faiss_gives_the_lists_of_recommend(shop):
     lists = shop.recommend_from_history(visits, y := STARS[visits.index], n=5)
     lists = lists.set_index("user").loc[users]
     check(vectors, shop.user_vectors(history=visits, y=y), seen[rows], *by_column(lists))
+
+
+def test_the_vectors_of_a_blend_give_all_but_its_links():
+    ease = clone(LINKS).set_params(popularity_weight=0)
+    shop = Recommender(clone(MIXED).set_params(ease=ease), random_state=0, user="user", item="item")
+    blend, X = shop.fit(EVENTS).estimator_, shop.history_
+    alone = blend.named_estimators_.als.decision_function(X)
+    expected = 0.5 * alone / alone.std(axis=1, keepdims=True)
+    assert_allclose(blend.user_vectors(X) @ blend.item_vectors().T, expected, atol=1e-3)
+    with pytest.raises(ValueError, match="has no vectors"):
+        blend.set_params(weights=[0, 1]).fit(X).item_vectors()
+
+
+def test_a_mapped_file_serves_explains_and_is_updated_as_the_original(shop, tmp_path):
+    save(shop, tmp_path / "shop")
+    user, context = shop.user_ids_[3], {"slot": 1} if shop.context else None
+    news = EVENTS[-20:].assign(user=user, item=shop.item_ids_[:20])
+    answers = []
+    for twin in (copy.deepcopy(shop), load(tmp_path / "shop", mmap=True)):
+        before = twin.recommend(user, context=context)
+        twin.set_params(refit_after=None).partial_fit(news, STARS[-20:]).remove_events(news[:5])
+        after = twin.recommend(user, context=context)
+        assert not after["item"].isin(news["item"][5:]).any()
+        pair = news[:1].assign(item=after["item"][0], slot=1)
+        reasons = twin.explain(user, after["item"][0], context=context)
+        assert reasons["contribution"].sum() == pytest.approx(twin.predict(pair)[0])
+        answers.append(pd.concat([before, after]))
+    pd.testing.assert_frame_equal(*answers)
 
 
 def test_bad_requests_are_named():
