@@ -91,8 +91,8 @@ def test_scores_follow_from_the_public_attributes(model, X):
 
 
 def test_recommend_gives_the_best_unseen_items(model, X):
-    if isinstance(model, ExplicitALS):
-        model.set_params(rank_by="rating")
+    if model.feedback.is_predicted:
+        with_any_of(model, rank_by="rating", als__rank_by="rating")
     items, scores = model.fit(X).recommend(X, n=5)
     everything = np.where(X.toarray() != 0, -np.inf, model.decision_function(X))
     assert_allclose(scores, -np.sort(-everything, axis=1)[:, :5], atol=1e-9)
