@@ -1,12 +1,10 @@
 """Any predictor's score, plus the effects of each query's context."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 
 from alsrec._context.effect import (
     ITEM_BIAS,
@@ -20,14 +18,12 @@ from alsrec._context.effect import (
     added_scores,
 )
 from alsrec._core import Predictor, Profiles, Query, Ranker
+from alsrec._core.sparse_sum import SparsePart, summed
 from alsrec._data.entries import Entries
 from alsrec._data.filters import Filters
 from alsrec._kernels.ranking import Catalogue, Found, RankingIndex
 
 _BLOCK_ENTRIES = 2**20
-
-#: Amounts, and what fetches some rows of their links. With None, their columns are the items.
-_SparsePart = tuple[Entries, Callable[[np.ndarray], Entries] | None]
 
 
 class QueryInContext(Query):
@@ -84,7 +80,7 @@ class Layer(Predictor):
 
     def profiles(self, query: Query, n_threads: int) -> Profiles:
         assert isinstance(query, QueryInContext)
-        parts: list[_SparsePart] = []
+        parts: list[SparsePart] = []
         if self._heeds_seen():
             seen = query.seen
             pairs = query.pairs(seen.row_numbers(), seen.indices, seen.values > 0)
@@ -101,7 +97,7 @@ class Layer(Predictor):
     def _heeds_seen(self) -> bool:
         return any(effect.has(part) for effect in self.effects for part in OF_SEEN_ITEMS)
 
-    def _shifted(self, base: Profiles, query: QueryInContext, parts: list[_SparsePart]) -> Profiles:
+    def _shifted(self, base: Profiles, query: QueryInContext, parts: list[SparsePart]) -> Profiles:
         vectors, offsets, amounts, links = base.take(query.owners)
         rows, factors = np.arange(len(query)), self.catalogue().factors
         pairs = query.pairs(rows, np.full(len(rows), -1), False)
@@ -122,24 +118,8 @@ class Layer(Predictor):
         if parts:
             if amounts is not None:
                 parts.append((amounts, links.take if links else None))
-            amounts, links = _summed(parts, self.n_items)
+            amounts, links = summed(parts, self.n_items)
         return Profiles(vectors, offsets, amounts, links)
-
-
-def _summed(parts: list[_SparsePart], n_items: int) -> tuple[Entries, Entries]:
-    """The amounts side by side and the links one above another, with only the rows in use."""
-    blocks, all_links = [], []
-    for amounts, fetch in parts:
-        is_used = np.zeros(amounts.n_columns, bool)
-        is_used[amounts.indices] = True
-        used, indices = np.flatnonzero(is_used), (is_used.cumsum() - 1)[amounts.indices]
-        blocks.append(Entries(amounts.indptr, indices, amounts.values, len(used)).to_csr())
-        if fetch is None:
-            ones = np.ones(len(used), amounts.values.dtype)
-            all_links.append(Entries(np.arange(len(used) + 1), used.astype("i4"), ones, n_items))
-        else:
-            all_links.append(fetch(used))
-    return Entries.from_csr(sparse.hstack(blocks, format="csr")), Entries.stack(all_links)
 
 
 class ContextRanker(Ranker):

@@ -7,7 +7,7 @@ import numpy as np
 from alsrec._core.predictor import Profiles
 from alsrec._data.filters import Filters
 from alsrec._data.parameters import check_memory
-from alsrec._kernels.ranking import Found, RankingIndex
+from alsrec._kernels.ranking import Drafts, Found, RankingIndex
 
 
 class Searcher(NamedTuple):
@@ -36,12 +36,6 @@ class Searcher(NamedTuple):
             items = np.intersect1d(items, allowed, assume_unique=True)
         return self._replace(filters=self.filters._replace(allowed=items))
 
-    def for_queries(self, rows: np.ndarray) -> "Searcher":
-        if np.array_equal(rows, np.arange(len(self.profiles.vectors))):
-            return self
-        filters = self.filters.for_queries(rows, self.n_items)
-        return self._replace(profiles=self.profiles.take(rows), filters=filters)
-
     def room(self, n: int) -> np.ndarray:
         """A bound on the length of each query's list of `n`, which is at least 1."""
         allowed, _, candidates, excluded, rules = self.filters
@@ -56,9 +50,9 @@ class Searcher(NamedTuple):
         check_room(int(most.sum()), n, len(most))
         return np.maximum(most, 1)
 
-    def top(self, lengths: np.ndarray, full: np.ndarray | None = None) -> Found:
+    def top(self, lengths: np.ndarray, drafts: Drafts | None = None) -> Found:
         """As `RankingIndex.top`. The scores lack the queries' offsets."""
-        index, profiles, (allowed, banned, candidates, excluded, rules), n_threads = self
+        index, profiles, (allowed, banned, candidates, excluded, _), n_threads = self
         return index.top(
             profiles.vectors,
             lengths,
@@ -67,8 +61,7 @@ class Searcher(NamedTuple):
             banned=banned,
             excluded=excluded,
             candidates=candidates,
-            caps=rules.caps,
-            full=full,
+            drafts=drafts,
             n_threads=n_threads,
         )
 

@@ -1,6 +1,6 @@
 import numpy as np
 
-from alsrec._kernels.ranking import Caps, SparseRows
+from alsrec._kernels.ranking import Drafts, SparseRows
 
 TILE: int
 BLOCK: int
@@ -16,6 +16,7 @@ def top(
     order: np.ndarray,
     max_norm: np.ndarray,
     max_bias: np.ndarray,
+    norms: np.ndarray,
     sketch: np.ndarray | None,
     sketch_terms: np.ndarray | None,
     weights: SparseRows | None,
@@ -27,33 +28,11 @@ def top(
     excluded: np.ndarray | None,
     candidate_starts: np.ndarray | None,
     candidates: np.ndarray | None,
-    caps: Caps | None,
-    full: np.ndarray | None,
+    drafts: Drafts | None,
     best_starts: np.ndarray,
     best_items: np.ndarray,
     best_scores: np.ndarray,
     n_threads: int,
-) -> None: ...
-def extend_lists(
-    rows: np.ndarray,
-    offered_starts: np.ndarray,
-    offered: np.ndarray,
-    offered_scores: np.ndarray,
-    caps: Caps | None,
-    n_items: int,
-    starts: np.ndarray,
-    limits: np.ndarray,
-    lengths: np.ndarray,
-    items: np.ndarray,
-    scores: np.ndarray,
-) -> None: ...
-def mark_full(
-    rows: np.ndarray,
-    caps: Caps,
-    starts: np.ndarray,
-    lengths: np.ndarray,
-    items: np.ndarray,
-    full: np.ndarray,
 ) -> None: ...
 def pair_scores(
     weights: SparseRows,

@@ -7,11 +7,13 @@ Such fast sums only screen: every score that counts comes from `offer`, so neith
 tie depends on which other queries were asked at the same time. A lone query is limited by memory,
 so in a large catalogue it screens with a sketch that has one byte for each factor.
 
-The few items with a sparse score s_j are offered first, and marked. The tiles then offer only
-unmarked items, whose s_j is zero, so the bound holds whatever the sign of s.
+Items with a sparse score s_j come first, each with its own bound, and are marked. The tiles then
+offer only unmarked items, whose s_j is zero, so the bound holds whatever the sign of s.
 
-With caps on groups, a heap keeps only the best `most` of the items whose sole group is the same,
-since no list could hold the others. Items in several groups are left to `extend_lists`.
+Under rules, each list is a draft that takes what fits of its heap, best first. A heap keeps only
+the best `most` of the items whose sole group is the same, since no list could hold the others.
+Items in several groups can still leave a draft short. Another round then passes over its items and
+its full groups, and so adds at least one. In a small catalogue the rounds share their products.
 """
 
 import numpy as np
@@ -19,64 +21,32 @@ import numpy as np
 from cython cimport floating
 from cython.parallel cimport prange, threadid
 from libc.float cimport DBL_EPSILON, DBL_MIN, FLT_EPSILON, FLT_MIN
-from libc.math cimport INFINITY, fabs
-from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t
+from libc.math cimport INFINITY, NAN, fabs
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy, memset
 
 from alsrec._kernels._blas cimport gemm
-from alsrec._kernels._groups cimport Groups, as_groups, count_item, is_in_any
+from alsrec._kernels._drafts cimport extend_draft, flags_of, is_shut_out
+from alsrec._kernels._groups cimport Groups, as_bits, as_groups
 from alsrec._kernels._heap cimport improve, is_worse, sort_heap
+from alsrec._kernels._job cimport Job, heap_size
 from alsrec._kernels._product cimport Product, as_csr, clear, multiply_row
+from alsrec._kernels._sketch cimport LANES, bound_panel, quantise
 from alsrec._kernels._vectors cimport dot, prefetch
 
 cpdef enum:
     TILE = 256  # Items.
     BLOCK = 256  # Queries. Their scores for one tile stay in the second-level cache.
     MIN_GEMM = 4  # With fewer queries, copying a tile for a matrix product does not pay.
-    PANEL = 64  # Items whose codes lie side by side in a sketch, so that their sums share vectors.
+    PANEL = LANES
 
 cdef enum:
     STRIP = 32  # Screened scores that are tested at once.
     AHEAD = 8  # Items between the one that is fetched and the one that is used.
+    APART = 16  # Counts between two threads' own, so that they share no cache line.
     LONGEST_CAPPED = 512  # Looking through a longer heap for an item's group does not pay.
-
-
-cdef struct Job:
-    # The void pointers are to the floating type of the call. Those marked ? may be NULL.
-    Py_ssize_t k
-    const void* queries
-    const double* query_norms
-    const char* factors
-    Py_ssize_t factor_stride  # In bytes.
-    const int8_t* sketch  # ? Panels x k x PANEL, in the order of `order`.
-    const float* sketch_terms  # Panels x 2 x PANEL: each item's unit and the length of its error.
-    const void* scale  # ?
-    const void* bias  # ?
-    const int32_t* order
-    Py_ssize_t n_ordered
-    const double* max_norm
-    const double* max_bias
-    Product sparse
-    Py_ssize_t first_query  # The row of the sparse part that belongs to query 0.
-    Py_ssize_t mark_bytes  # For each query: a bit for each item, or 0 with no sparse part.
-    const int32_t* allowed  # ?
-    Py_ssize_t n_allowed
-    const int32_t* banned
-    Py_ssize_t n_banned
-    const int64_t* excluded_starts  # ?
-    const int32_t* excluded
-    const int64_t* candidate_starts  # ?
-    const int32_t* candidates
-    Groups groups
-    const uint8_t* full  # ? Queries x groups: those that can take no more items.
-    Py_ssize_t n_groups
-    const int64_t* best_starts  # Each query's heap has room for at least one item.
-    Py_ssize_t* best_items
-    void* best_scores
-
-
-cdef inline Py_ssize_t heap_size(const Job* job, Py_ssize_t query) noexcept nogil:
-    return job.best_starts[query + 1] - job.best_starts[query]
+    MOST_KEPT = 1 << 21  # Products that a thread keeps for later rounds.
+    MOST_FLAGS = 1 << 23  # Bytes in which a thread notes what its drafts cannot take.
 
 
 cdef inline bint holds(const int32_t* ascending, Py_ssize_t size, int32_t item) noexcept nogil:
@@ -86,10 +56,6 @@ cdef inline bint holds(const int32_t* ascending, Py_ssize_t size, int32_t item) 
         ascending += half * (ascending[half] <= item)
         size -= half
     return size == 1 and ascending[0] == item
-
-
-cdef inline bint is_shut_out(const Job* job, Py_ssize_t query, int32_t item) noexcept nogil:
-    return job.full and is_in_any(&job.groups, item, job.full + query * job.n_groups)
 
 
 cdef inline bint is_excluded(const Job* job, Py_ssize_t query, int32_t item) noexcept nogil:
@@ -221,23 +187,14 @@ cdef void bound_tile(
     const Job* job, Py_ssize_t query, Py_ssize_t tile, int count, floating* products
 ) noexcept nogil:
     """Upper bounds on one query's products with a tile, from the sketch."""
-    cdef const floating* x = <const floating*> job.queries + query * job.k
-    cdef const int8_t* codes = job.sketch + tile * TILE * job.k
-    cdef const float* terms = job.sketch_terms + tile * TILE * 2
-    cdef floating norm = job.query_norms[query]
-    cdef floating totals[PANEL]
-    cdef Py_ssize_t panel, i, f
+    cdef Py_ssize_t panel, place
     for panel in range((count + PANEL - 1) // PANEL):
-        for i in range(PANEL):
-            totals[i] = 0
-        for f in range(job.k):
-            prefetch(codes + 32 * PANEL)
-            for i in range(PANEL):
-                totals[i] += x[f] * <floating> <int32_t> codes[i]
-            codes += PANEL
-        for i in range(PANEL):
-            products[panel * PANEL + i] = terms[i] * totals[i] + terms[PANEL + i] * norm
-        terms += 2 * PANEL
+        place = tile * TILE + panel * PANEL
+        bound_panel(
+            job.query_codes + query * job.k, job.query_steps[query], <float> job.query_norms[query],
+            job.k, job.sketch + place * job.k, job.sketch_terms + 2 * place,
+            products + panel * PANEL,
+        )
 
 
 cdef inline int screen(
@@ -274,8 +231,9 @@ cdef inline bint may_fit(
 
 cdef void offer_screened(
     const Job* job, Py_ssize_t query, const int32_t* items, int count, double bound,
-    const floating* products, const floating* bias, uint8_t* marks,
+    const floating* products, const floating* bias,
 ) noexcept nogil:
+    cdef uint8_t* marks = job.marks + (query - job.first) * job.mark_bytes
     cdef floating* scores = <floating*> job.best_scores + job.best_starts[query]
     cdef floating least = cutoff(job, scores[0], bound)
     cdef int32_t passed[STRIP]
@@ -300,63 +258,134 @@ cdef void offer_screened(
         start += STRIP
 
 
-cdef void scan_tile(
-    const Job* job, Py_ssize_t tile, Py_ssize_t first, Py_ssize_t last, floating* scratch,
-    uint8_t* marks,
+cdef void multiply_queries(
+    const Job* job, Py_ssize_t tile, int count, const Py_ssize_t* wanted, int n_wanted,
+    floating* products,
 ) noexcept nogil:
-    """Offer one tile to those of the queries from `first` to `last` that may want an item of it."""
-    cdef floating* scores = <floating*> job.best_scores
+    """Fill a row of `products` for each of the `wanted` queries. The rest of it is scratch."""
+    cdef const int32_t* items = job.order + tile * TILE
+    cdef Py_ssize_t i, k = job.k
+    if n_wanted < MIN_GEMM:
+        for i in range(n_wanted):
+            if job.sketch:
+                bound_tile(job, wanted[i], tile, count, products + i * TILE)
+            else:
+                multiply_tile(job, wanted[i], items, count, products + i * TILE)
+        return
+    cdef floating* factors = products + BLOCK * TILE
+    cdef floating* queries = factors + TILE * k
+    gather_tile(job, items, count, factors)
+    for i in range(n_wanted):
+        memcpy(queries + i * k, <floating*> job.queries + wanted[i] * k, k * sizeof(floating))
+    gemm(True, n_wanted, count, k, queries, k, factors, k, products, TILE)
+
+
+cdef inline Py_ssize_t kept_row(const Job* job, Py_ssize_t query) noexcept nogil:
+    """Where the query's rows of `kept` and of `kept_items` start."""
+    return (query - job.first) * (job.n_kept + job.sparse.n_items)
+
+
+cdef void scan_tile(
+    const Job* job, Py_ssize_t tile, const Py_ssize_t* pending, const uint32_t* full_bits,
+    int n_pending, floating* scores,
+) noexcept nogil:
+    """Offer one tile to those of the `pending` queries that may want an item of it."""
     cdef const int32_t* items = job.order + tile * TILE
     cdef int count = min(<Py_ssize_t> TILE, job.n_ordered - tile * TILE)
     cdef Py_ssize_t active[BLOCK]
-    cdef Py_ssize_t query, i, k = job.k
-    cdef int n_active = 0
+    cdef Py_ssize_t wanted[BLOCK]
+    cdef Py_ssize_t query, i, j
+    cdef int n_active = 0, n_wanted = 0
     cdef double bound, least
 
-    for query in range(first, last):
+    for i in range(n_pending):
+        query = active[n_active] = wanted[n_wanted] = pending[i]
         bound = job.query_norms[query] * job.max_norm[tile]
-        active[n_active] = query
         least = cutoff(job, scores[job.best_starts[query]], bound)
-        n_active += bound + job.max_bias[tile] >= least
+        if bound + job.max_bias[tile] >= least:
+            n_active += 1
+            n_wanted += not (job.n_kept and job.kept_items[kept_row(job, query) + tile])
     if not n_active:
         return
 
-    cdef floating* bias = scratch
-    cdef floating* products = bias + TILE
-    cdef floating* factors
-    cdef floating* queries
+    cdef floating* bias = <floating*> job.tile
+    cdef floating* open_bias = bias + TILE
+    cdef floating* fresh = open_bias + TILE
+    cdef floating* products
+    cdef uint32_t bits[TILE]
+    cdef uint32_t full
     for i in range(count):
         bias[i] = (<const floating*> job.bias)[items[i]] if job.bias else 0
-    if n_active < MIN_GEMM:
-        for i in range(n_active):
-            if job.sketch:
-                bound_tile(job, active[i], tile, count, products + i * TILE)
-            else:
-                multiply_tile(job, active[i], items, count, products + i * TILE)
-    else:
-        factors = products + BLOCK * TILE
-        queries = factors + TILE * k
-        gather_tile(job, items, count, factors)
-        for i in range(n_active):
-            memcpy(queries + i * k, <floating*> job.queries + active[i] * k, k * sizeof(floating))
-        gemm(True, n_active, count, k, queries, k, factors, k, products, TILE)
+    for i in range(count if job.groups.bits else 0):
+        bits[i] = job.groups.bits[items[i]]
+    multiply_queries(job, tile, count, wanted, n_wanted, fresh)
     for i in range(n_active):
-        bound = job.query_norms[active[i]] * job.max_norm[tile]
-        offer_screened(
-            job, active[i], items, count, bound, products + i * TILE, bias,
-            marks + (active[i] - first) * job.mark_bytes,
-        )
+        query, products = active[i], fresh
+        if job.n_kept:
+            products = <floating*> job.kept + kept_row(job, query) + tile * TILE
+            if not job.kept_items[kept_row(job, query) + tile]:
+                job.kept_items[kept_row(job, query) + tile] = True
+                memcpy(products, fresh, count * sizeof(floating))
+                fresh += TILE
+        else:
+            fresh += TILE
+        full = full_bits[query - job.first]
+        for j in range(count if full else 0):  # NaN passes no screen.
+            open_bias[j] = <floating> NAN if bits[j] & full else bias[j]
+        bound = job.query_norms[query] * job.max_norm[tile]
+        offer_screened(job, query, items, count, bound, products, open_bias if full else bias)
+
+
+cdef Py_ssize_t sum_sparse(
+    const Job* job, Py_ssize_t query, uint32_t full, floating* sums
+) noexcept nogil:
+    """As `multiply_row`. If an earlier round kept the sums, it leaves out the `full` groups."""
+    if not job.n_kept:
+        return multiply_row(&job.sparse, job.first_query + query, sums, job.touched)
+    cdef floating* values = <floating*> job.kept + kept_row(job, query) + job.n_kept
+    cdef int32_t* items = job.kept_items + kept_row(job, query) + job.n_kept
+    cdef int32_t* n_before = items - 1
+    cdef Py_ssize_t i, count = 0
+    if n_before[0]:
+        for i in range(n_before[0]):
+            items[count], values[count] = items[i], values[i]
+            count += not job.groups.bits[items[i]] & full
+        for i in range(count):
+            job.touched[i], sums[items[i]] = items[i], values[i]
+    else:
+        count = multiply_row(&job.sparse, job.first_query + query, sums, job.touched)
+        for i in range(count):
+            items[i], values[i] = job.touched[i], sums[job.touched[i]]
+    n_before[0] = <int32_t> count
+    return count
+
+
+cdef void offer_hopeful(
+    const Job* job, Py_ssize_t query, Py_ssize_t count, const floating* sums, floating* scores
+) noexcept nogil:
+    """Offer the touched items, except those whose norms show that they cannot enter the heap."""
+    cdef const floating* bias = <const floating*> job.bias
+    cdef double norm = job.query_norms[query], bound, rest
+    cdef int32_t passed[STRIP]
+    cdef Py_ssize_t strip, i, n_passed
+    cdef int32_t item
+    for strip in range((count + STRIP - 1) // STRIP):
+        n_passed = 0
+        for i in range(strip * STRIP, min(strip * STRIP + STRIP, count)):
+            item = passed[n_passed] = job.touched[i]
+            bound, rest = norm * job.norms[item], bias[item] if bias else 0
+            n_passed += bound + rest + sums[item] >= cutoff(job, scores[0], bound + fabs(rest))
+        offer(job, query, passed, n_passed, sums, scores)
 
 
 cdef void offer_listed(
-    const Job* job, Py_ssize_t query, floating* sums, int32_t* touched, uint8_t* marks
+    const Job* job, Py_ssize_t query, uint32_t full, floating* scores
 ) noexcept nogil:
     """Offer the query's candidates if it has a list, or else the items with a sparse score."""
-    cdef floating* scores = <floating*> job.best_scores + job.best_starts[query]
+    cdef uint8_t* marks = job.marks + (query - job.first) * job.mark_bytes
+    cdef floating* sums = <floating*> job.sums
     cdef const int64_t* starts = job.candidate_starts
-    cdef Py_ssize_t count = 0
-    if sums:
-        count = multiply_row(&job.sparse, job.first_query + query, sums, touched)
+    cdef Py_ssize_t count = sum_sparse(job, query, full, sums) if sums else 0
     if starts:
         offer(
             job, query, job.candidates + starts[query], starts[query + 1] - starts[query], sums,
@@ -364,27 +393,67 @@ cdef void offer_listed(
         )
     elif sums:
         memset(marks, 0, job.mark_bytes)
-        count = keep_new(touched, count, marks)
-        offer(job, query, touched, count, sums, scores)
-    clear(sums, touched, count)
+        count = keep_new(job.touched, count, marks)
+        offer_hopeful(job, query, count, sums, scores)
+    clear(sums, job.touched, count)
 
 
-cdef void rank_block(
-    const Job* job, Py_ssize_t first, Py_ssize_t last, floating* scratch,
-    floating* sums, int32_t* touched, uint8_t* marks,
+cdef void rank_block(Job* job, Py_ssize_t last, floating* scores) noexcept nogil:
+    """Answer the queries from job.first to `last`. `scores` is job.best_scores."""
+    cdef Py_ssize_t pending[BLOCK]
+    cdef uint32_t full_bits[BLOCK]
+    cdef Py_ssize_t i, j, query, tile, start, size
+    cdef int n_pending = last - job.first, n_left
+    for query in range(job.first, last):
+        pending[query - job.first] = query
+        if job.draft_starts:
+            memset(flags_of(job, query), 0, job.flag_bytes)
+            extend_draft(job, query, scores, 0)
+        if job.n_kept:
+            memset(job.kept_items + kept_row(job, query), 0, job.n_kept // TILE * sizeof(int32_t))
+            job.kept_items[kept_row(job, query) + job.n_kept - 1] = 0
+    while n_pending:
+        for i in range(n_pending):
+            query = pending[i]
+            start = job.best_starts[query]
+            for j in range(start, start + heap_size(job, query)):
+                scores[j], job.best_items[j] = -INFINITY, -1
+            full_bits[query - job.first] = as_bits(&job.groups, flags_of(job, query))
+            offer_listed(job, query, full_bits[query - job.first], scores + start)
+        if not job.candidate_starts:
+            for tile in range((job.n_ordered + TILE - 1) // TILE):
+                scan_tile(job, tile, pending, full_bits, n_pending, scores)
+        n_left = 0
+        for i in range(n_pending):
+            query = pending[n_left] = pending[i]
+            start, size = job.best_starts[query], heap_size(job, query)
+            sort_heap(scores + start, job.best_items + start, size)
+            if job.draft_starts:
+                extend_draft(job, query, scores + start, size)
+                n_left += job.draft_lengths[query] < size and job.best_items[start + size - 1] >= 0
+        n_pending = n_left
+
+
+cdef void rank_on_thread(
+    const Job* shared, Py_ssize_t thread, Py_ssize_t n_rows, Py_ssize_t n_tile, Py_ssize_t first,
+    Py_ssize_t last, floating* scores,
 ) noexcept nogil:
-    cdef floating* scores = <floating*> job.best_scores
-    cdef Py_ssize_t i, query, tile
-    for i in range(job.best_starts[first], job.best_starts[last]):
-        scores[i], job.best_items[i] = -INFINITY, -1
-    for query in range(first, last):
-        offer_listed(job, query, sums, touched, marks + (query - first) * job.mark_bytes)
-    if not job.candidate_starts:
-        for tile in range((job.n_ordered + TILE - 1) // TILE):
-            scan_tile(job, tile, first, last, scratch, marks)
-    for query in range(first, last):
-        i = job.best_starts[query]
-        sort_heap(scores + i, job.best_items + i, heap_size(job, query))
+    """`rank_block`, in the thread's share of the scratch: `n_rows` rows of each array by query."""
+    cdef Job job = shared[0]
+    cdef Py_ssize_t n_sums = job.sparse.n_items, row = thread * n_rows
+    job.first = first
+    job.tile = <floating*> job.tile + thread * n_tile
+    if n_sums:
+        job.sums = <floating*> job.sums + thread * n_sums
+        job.touched += thread * n_sums
+        job.marks += row * job.mark_bytes
+    if job.draft_starts:
+        job.counts += thread * (job.groups.n_groups + APART)
+        job.flags += row * job.flag_bytes
+    if job.n_kept:
+        job.kept = <floating*> job.kept + row * (job.n_kept + n_sums)
+        job.kept_items += row * (job.n_kept + n_sums)
+    rank_block(&job, last, scores)
 
 
 ctypedef fused number:
@@ -400,124 +469,100 @@ cdef inline const number* address(const number[::1] array) noexcept:
     return &array[0]
 
 
+cdef void* scratch(list owner, Py_ssize_t n_bytes, make) except NULL:
+    """Memory from np.empty or np.zeros, which lives as long as its `owner`."""
+    cdef uint8_t[::1] memory = make(n_bytes + 1, np.uint8)
+    owner.append(memory)
+    return &memory[0]
+
+
 def top(
     const floating[:, ::1] queries, const double[::1] query_norms,
     const floating[:, :] factors, const floating[::1] scale, const floating[::1] bias,
     const int32_t[::1] order, const double[::1] max_norm, const double[::1] max_bias,
+    const double[::1] norms,
     const int8_t[:, :, ::1] sketch, const float[:, :, ::1] sketch_terms,
     weights, links, Py_ssize_t first_query,
     const int32_t[::1] allowed, const int32_t[::1] banned,
     const int64_t[::1] excluded_starts, const int32_t[::1] excluded,
     const int64_t[::1] candidate_starts, const int32_t[::1] candidates,
-    caps, const uint8_t[:, ::1] full,
+    drafts,
     const int64_t[::1] best_starts, Py_ssize_t[::1] best_items, floating[::1] best_scores,
     int n_threads,
 ):
     """Fill `best_items` and `best_scores`. `ranking.RankingIndex.top` describes the arguments."""
     cdef Py_ssize_t n_sums = 0 if weights is None else factors.shape[0]
     cdef floating zero = 0
-    cdef Job job = Job(
-        k=queries.shape[1],
-        queries=&queries[0, 0], query_norms=&query_norms[0],
-        factors=<const char*> &factors[0, 0], factor_stride=factors.strides[0],
-        sketch=NULL, sketch_terms=NULL,
-        scale=address(scale), bias=address(bias),
-        order=address(order), n_ordered=order.shape[0],
-        max_norm=&max_norm[0], max_bias=&max_bias[0],
-        sparse=Product(as_csr(weights, zero), as_csr(links, zero), n_sums),
-        first_query=first_query, mark_bytes=(n_sums + 7) // 8,
-        allowed=address(allowed), n_allowed=0 if allowed is None else allowed.shape[0],
-        banned=address(banned), n_banned=0 if banned is None else banned.shape[0],
-        excluded_starts=address(excluded_starts), excluded=address(excluded),
-        candidate_starts=address(candidate_starts), candidates=address(candidates),
-        groups=as_groups(caps), full=NULL, n_groups=0,
-        best_starts=&best_starts[0], best_items=&best_items[0], best_scores=&best_scores[0],
-    )
+    cdef Py_ssize_t n_queries = queries.shape[0], k = queries.shape[1], i, block
+    cdef Py_ssize_t size = min(<Py_ssize_t> BLOCK, (n_queries + n_threads - 1) // n_threads)
+    cdef list owner = []
+    cdef Job job
+    memset(&job, 0, sizeof(Job))
+    job.k, job.queries, job.query_norms = k, &queries[0, 0], &query_norms[0]
+    job.factors, job.factor_stride = <const char*> &factors[0, 0], factors.strides[0]
+    job.scale, job.bias = address(scale), address(bias)
+    job.order, job.n_ordered = address(order), order.shape[0]
+    job.max_norm, job.max_bias, job.norms = &max_norm[0], &max_bias[0], &norms[0]
+    job.sparse = Product(as_csr(weights, zero), as_csr(links, zero), n_sums)
+    job.first_query, job.mark_bytes = first_query, (n_sums + 7) // 8
+    job.allowed, job.n_allowed = address(allowed), 0 if allowed is None else allowed.shape[0]
+    job.banned, job.n_banned = address(banned), 0 if banned is None else banned.shape[0]
+    job.excluded_starts, job.excluded = address(excluded_starts), address(excluded)
+    job.candidate_starts, job.candidates = address(candidate_starts), address(candidates)
+    job.best_starts, job.best_items = &best_starts[0], &best_items[0]
+    job.best_scores = &best_scores[0]
+
+    cdef float* steps
+    cdef int16_t* codes
     if sketch is not None:
         job.sketch, job.sketch_terms = &sketch[0, 0, 0], &sketch_terms[0, 0, 0]
-    if full is not None:
-        job.full, job.n_groups = &full[0, 0], full.shape[1]
-    cdef Py_ssize_t n_queries = queries.shape[0], block
-    cdef Py_ssize_t size = min(<Py_ssize_t> BLOCK, (n_queries + n_threads - 1) // n_threads)
-    cdef Py_ssize_t n_scratch = TILE * (BLOCK + 1) + (TILE + BLOCK) * job.k
-    dtype = np.float32 if floating is float else np.float64
-    cdef floating[:, ::1] scratch = np.empty(
-        (n_threads, n_scratch if size >= MIN_GEMM else TILE * MIN_GEMM), dtype
-    )
-    cdef floating[:, ::1] sums
-    cdef int32_t[:, ::1] touched
-    cdef uint8_t[:, ::1] marks
+        job.query_steps = steps = <float*> scratch(owner, n_queries * (4 + 2 * k), np.empty)
+        job.query_codes = codes = <int16_t*> (steps + n_queries)
+        for i in range(n_queries):
+            steps[i] = quantise(&queries[i, 0], k, codes + i * k)
+    if drafts is not None:
+        size = add_drafts(&job, drafts, size, n_threads, owner, zero)
     if n_sums:
-        sums = np.zeros((n_threads, n_sums), dtype)
-        touched = np.empty((n_threads, n_sums), np.int32)
-        marks = np.empty((n_threads, size * job.mark_bytes), np.uint8)
+        job.sums = scratch(owner, n_threads * n_sums * sizeof(floating), np.zeros)
+        job.touched = <int32_t*> scratch(owner, n_threads * n_sums * sizeof(int32_t), np.empty)
+        job.marks = <uint8_t*> scratch(owner, n_threads * size * job.mark_bytes, np.empty)
+    cdef Py_ssize_t n_tile = TILE * (2 + MIN_GEMM)
+    if size >= MIN_GEMM:
+        n_tile = TILE * (2 + BLOCK) + (TILE + BLOCK) * k
+    job.tile = scratch(owner, n_threads * n_tile * sizeof(floating), np.empty)
     for block in prange(
         (n_queries + size - 1) // size, nogil=True, schedule="dynamic", num_threads=n_threads
     ):
-        rank_block(
-            &job, block * size, min((block + 1) * size, n_queries), &scratch[threadid(), 0],
-            &sums[threadid(), 0] if n_sums else <floating*> NULL,
-            &touched[threadid(), 0] if n_sums else NULL, &marks[threadid(), 0] if n_sums else NULL,
+        rank_on_thread(
+            &job, threadid(), size, n_tile, block * size, min((block + 1) * size, n_queries),
+            &best_scores[0],
         )
 
 
-def extend_lists(
-    const Py_ssize_t[::1] rows, const int64_t[::1] offered_starts, const Py_ssize_t[::1] offered,
-    const floating[::1] offered_scores, caps, Py_ssize_t n_items,
-    const int64_t[::1] starts, const int64_t[::1] limits, int64_t[::1] lengths,
-    Py_ssize_t[::1] items, floating[::1] scores,
-):
-    """Extend each list rows[i] with those of the i-th offered items that it lacks and has room for.
-
-    List r has lengths[r] items from starts[r] on, best first, and may grow to limits[r].
-    """
-    cdef Groups groups = as_groups(caps)
-    cdef int32_t[::1] counts = np.zeros(1 if caps is None else caps.groups.n_groups, np.int32)
-    cdef uint8_t[::1] full = np.zeros(counts.shape[0], np.uint8)
-    cdef uint8_t[::1] is_listed = np.zeros(n_items, np.uint8)
-    cdef Py_ssize_t i, j, first, end, place, item
-    with nogil:
-        for i in range(rows.shape[0]):
-            first = starts[rows[i]]
-            end = first + lengths[rows[i]]
-            for j in range(first, end):
-                is_listed[items[j]] = True
-                count_item(&groups, items[j], 1, &counts[0], &full[0])
-            for j in range(offered_starts[i], offered_starts[i + 1]):
-                item = offered[j]
-                if item < 0 or end - first >= limits[rows[i]]:
-                    break
-                if is_listed[item] or (groups.starts and is_in_any(&groups, item, &full[0])):
-                    continue
-                count_item(&groups, item, 1, &counts[0], &full[0])
-                place, end = end, end + 1
-                while place > first and is_worse(
-                    scores[place - 1], items[place - 1], offered_scores[j], item
-                ):
-                    items[place], scores[place] = items[place - 1], scores[place - 1]
-                    place -= 1
-                items[place], scores[place] = item, offered_scores[j]
-            lengths[rows[i]] = end - first
-            for j in range(first, end):
-                is_listed[items[j]] = False
-                count_item(&groups, items[j], -1, &counts[0], &full[0])
-
-
-def mark_full(
-    const Py_ssize_t[::1] rows, caps, const int64_t[::1] starts, const int64_t[::1] lengths,
-    const Py_ssize_t[::1] items, uint8_t[:, ::1] full,
-):
-    """Flag in row i of `full`, which starts as zeros, the groups that list rows[i] has filled."""
-    cdef Groups groups = as_groups(caps)
-    cdef int32_t[::1] counts = np.zeros(full.shape[1], np.int32)
-    cdef uint8_t[::1] ignored = np.empty(full.shape[1], np.uint8)
-    cdef Py_ssize_t i, j
-    with nogil:
-        for i in range(rows.shape[0]):
-            for j in range(starts[rows[i]], starts[rows[i]] + lengths[rows[i]]):
-                count_item(&groups, items[j], 1, &counts[0], &full[i, 0])
-            for j in range(starts[rows[i]], starts[rows[i]] + lengths[rows[i]]):
-                count_item(&groups, items[j], -1, &counts[0], &ignored[0])
+cdef Py_ssize_t add_drafts(
+    Job* job, drafts, Py_ssize_t size, int n_threads, list owner, floating zero
+) except -1:
+    """Point `job` at a `ranking.Drafts`. Return the size of a block, which is at most `size`."""
+    cdef const int64_t[::1] starts = drafts.found.indptr
+    cdef int64_t[::1] lengths = drafts.lengths
+    cdef Py_ssize_t[::1] items = drafts.found.items
+    cdef floating[::1] scores = drafts.found.scores
+    cdef Py_ssize_t n_kept = (job.n_ordered + TILE - 1) // TILE * TILE
+    cdef Py_ssize_t n_cells = n_kept + job.sparse.n_items
+    job.draft_starts, job.draft_lengths = &starts[job.first_query], &lengths[job.first_query]
+    job.draft_items, job.draft_scores, job.groups = &items[0], &scores[0], as_groups(drafts.caps)
+    job.flag_bytes = job.groups.n_groups + (drafts.n_items + 7) // 8
+    size = max(min(size, MOST_FLAGS // job.flag_bytes), 1)
+    # Blocks of under a quarter of the usual size would lose more than they gain.
+    if drafts.caps and drafts.caps.groups.overlap and n_cells * min(size, 64) <= MOST_KEPT:
+        job.n_kept, size = n_kept, min(size, MOST_KEPT // n_cells)
+        n_cells *= n_threads * size
+        job.kept = scratch(owner, n_cells * sizeof(floating), np.empty)
+        job.kept_items = <int32_t*> scratch(owner, n_cells * sizeof(int32_t), np.empty)
+    job.flags = <uint8_t*> scratch(owner, n_threads * size * job.flag_bytes, np.empty)
+    n_cells = n_threads * (job.groups.n_groups + APART)
+    job.counts = <int32_t*> scratch(owner, n_cells * sizeof(int32_t), np.zeros)
+    return size
 
 
 def pair_scores(

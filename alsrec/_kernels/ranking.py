@@ -54,13 +54,20 @@ class Groups(NamedTuple):
     sole: np.ndarray
     #: For each group, the number of items that are in it alone.
     n_sole: np.ndarray
+    #: For each item, a bit for each of the first 32 groups that it is in.
+    bits: np.ndarray
+    #: Whether any item is in several groups.
+    overlap: bool
 
     @classmethod
     def of(cls, of_items: Lists) -> "Groups":
         starts, members = of_items = _for_kernel(of_items)
-        sole, is_sole = np.full(len(starts) - 1, -1, np.int32), np.diff(starts) == 1
+        sizes = np.diff(starts)
+        sole, is_sole = np.full(len(sizes), -1, np.int32), sizes == 1
         sole[is_sole] = members[starts[:-1][is_sole]]
-        return cls(of_items, sole, np.bincount(sole[is_sole], minlength=members.max(initial=0) + 1))
+        n_sole = np.bincount(sole[is_sole], minlength=members.max(initial=0) + 1)
+        sums = np.append(0, np.where(members < 32, np.int64(1) << members % 32, 0).cumsum())
+        return cls(of_items, sole, n_sole, np.diff(sums[starts]).astype(np.uint32), sizes.max() > 1)
 
     @property
     def n_groups(self) -> int:
@@ -120,20 +127,7 @@ class Drafts:
         starts, factors = np.append(0, room.cumsum()), catalogue.factors
         items, scores = np.full(starts[-1], -1), np.full(starts[-1], -np.inf, factors.dtype)
         self.found, self.lengths = Found(starts, items, scores), np.zeros(len(room), np.int64)
-        self._caps, self._n_items = caps, len(factors)
-
-    def extend(self, rows: np.ndarray, offered: Found, limits: np.ndarray) -> None:
-        """Go down the `offered` list of each of `rows`, and take what fits until its limit."""
-        (starts, *arrays), rules = self.found, (self._caps, self._n_items)
-        _top.extend_lists(rows, *offered, *rules, starts, limits, self.lengths, *arrays)
-
-    def full_groups(self, rows: np.ndarray) -> np.ndarray | None:
-        """Rows x groups: whether the list can take no more of the group. None where all can."""
-        if self._caps is None or not self.lengths[rows].any():
-            return None
-        full = np.zeros((len(rows), self._caps.groups.n_groups), np.uint8)
-        _top.mark_full(rows, self._caps, self.found.indptr, self.lengths, self.found.items, full)
-        return full
+        self.caps, self.n_items = caps, len(factors)
 
 
 class SparseRows(Protocol):
@@ -282,8 +276,7 @@ class RankingIndex:
         banned: np.ndarray | None = None,
         excluded: Lists | None = None,
         candidates: Lists | None = None,
-        caps: Caps | None = None,
-        full: np.ndarray | None = None,
+        drafts: Drafts | None = None,
         n_threads: int = 1,
     ) -> Found:
         """The `n` best items of each query and their scores, best first, then lowest index first.
@@ -293,8 +286,8 @@ class RankingIndex:
         `allowed` and `banned` hold ascending distinct items and apply to every query. `excluded`
         and `candidates` have a list for each query. The caller has checked that all are in range.
 
-        With `caps`, it may pass over items that no capped list could hold, and it passes over
-        those in a query's `full` groups. `Drafts` makes capped lists of what is found.
+        With `drafts`, those get the best items that fit, until they have `n`. What is returned is
+        then of no use.
         """
         factors, bias, scale = self.catalogue
         queries = np.ascontiguousarray(queries, factors.dtype)
@@ -332,6 +325,7 @@ class RankingIndex:
                     bias,
                     order,
                     *bounds,
+                    self._norms,
                     sketch.codes if sketch else None,
                     sketch.terms if sketch else None,
                     weights,
@@ -341,8 +335,7 @@ class RankingIndex:
                     banned,
                     *_of_rows(excluded, rows),
                     *_of_rows(candidates, rows),
-                    caps,
-                    None if full is None else full[rows],
+                    drafts,
                     starts[rows.start : rows.stop + 1],
                     items,
                     scores,

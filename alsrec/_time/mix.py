@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from alsrec._core import Journal, Predictor, Profiles, Query, require, saved
+from alsrec._core.sparse_sum import SparsePart, summed
 from alsrec._data.entries import USERS, Entries
 from alsrec._kernels import timing
 from alsrec._kernels.ranking import Catalogue, sparse_pair_scores
@@ -43,8 +44,8 @@ class Tastes(NamedTuple):
         (of_model, of_order), model, order = weights[:2].tolist(), self.model, self.order
         vectors, amounts = of_model * model.vectors + of_order * order.vectors, None
         if model.amounts is not None and order.amounts is not None:
-            summed = of_model * model.amounts.to_csr() + of_order * order.amounts.to_csr()
-            amounts = Entries.from_csr(summed)
+            both = of_model * model.amounts.to_csr() + of_order * order.amounts.to_csr()
+            amounts = Entries.from_csr(both)
         return Profiles(vectors, model.offsets.copy(), amounts, model.links)
 
 
@@ -212,10 +213,10 @@ class Mix(Predictor):
         )
         extra *= seen.values > 0
         amounts = Entries(seen.indptr, seen.indices, extra, seen.n_columns)
-        if profiles.amounts is not None and profiles.links is not None:
-            summed = profiles.amounts.to_csr() @ profiles.links.to_csr() + amounts.to_csr()
-            amounts = Entries.from_csr(summed.sorted_indices())
-        return Profiles(profiles.vectors, profiles.offsets, amounts)
+        if profiles.amounts is None or profiles.links is None:
+            return Profiles(profiles.vectors, profiles.offsets, amounts)
+        parts: list[SparsePart] = [(profiles.amounts, profiles.links.take), (amounts, None)]
+        return Profiles(profiles.vectors, profiles.offsets, *summed(parts, self.n_items))
 
     def explain(
         self, query: Query, item: int, n_threads: int

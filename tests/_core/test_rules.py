@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from fractions import Fraction
-from functools import partial
 
 import numpy as np
 import pytest
@@ -126,11 +125,22 @@ def test_a_boost_leaves_no_trace_and_is_the_same_for_one_user_with_a_sketch(monk
     np.testing.assert_equal(model.recommend(single), before)
 
 
-def test_lists_are_the_same_when_few_are_searched_at_a_time(als, monkeypatch):
-    ask = partial(als.recommend, X, groups=GENRES, max_per_group=3)
-    expected = ask()
-    monkeypatch.setattr(rules, "_FLAG_BYTES", 50)
-    np.testing.assert_equal(ask(), expected)
+@pytest.mark.parametrize(("n_items", "n_queries"), [(3000, 600), (40_000, 130)])
+def test_overlapping_caps_hold_over_many_blocks_whether_or_not_products_are_kept(
+    n_items, n_queries
+):
+    rng = np.random.default_rng(0)
+    factors, vectors = (rng.integers(-30, 31, (n, 3)).astype("f4") for n in (n_items, n_queries))
+    extra = sparse.random_array((n_queries, n_items), density=0.003, rng=rng, format="csr")
+    extra.data = rng.integers(-2000, 2000, extra.nnz).astype("f4")
+    genres = [{a // 8 + 4, b // 2 + 25} for a, b, _ in factors.astype(int).tolist()]
+    filters = Filters(rules=Rules(caps=Caps(ItemReader(n_items).groups(genres, "groups"), 2)))
+    profiles = Profiles(vectors, np.zeros(n_queries), Entries.from_csr(extra))
+    searcher = Searcher(RankingIndex(Catalogue(factors)), profiles, filters, 2)
+    items = rules.ruled_lists(searcher, 8).padded(8)[0]
+    for row in range(0, n_queries, n_queries // 10):
+        scores = factors @ vectors[row] + extra[[row]].toarray()[0]
+        assert items[row].tolist() == walk(scores, np.ones(n_items, bool), 8, genres, 2)
 
 
 def varied(pool, scores, similarity, n, diversity, reserved, owed):

@@ -25,6 +25,19 @@ def test_a_row_is_within_its_stated_error(size):
     assert (np.linalg.norm(gaps, axis=1) <= terms[:, 1]).all()
 
 
+@pytest.mark.parametrize("k", [2, 64, 300])
+@pytest.mark.parametrize("size", [1e-30, 1, 1e25])
+def test_no_sum_overflows_where_all_terms_are_as_large_as_can_be(k, size, monkeypatch):
+    monkeypatch.setattr(ranking, "_SKETCH_BYTES", 0)
+    monkeypatch.setattr(ranking, "_SKETCH_QUERIES", 1)
+    factors = np.sign(rows(900, k, 0)) * (1 + 1e-3 * rows(900, 1, 1))
+    queries = np.vstack([factors[::100], np.eye(1, k), np.zeros(k)]).astype("f4") * np.float32(size)
+    expected = RankingIndex(Catalogue(factors)).top(queries, 3).padded(3)
+    index = RankingIndex(Catalogue(factors))
+    found = [index.top(query[None], 3).padded(3) for query in queries]
+    assert_array_equal(np.concatenate(found, axis=1), expected)
+
+
 @pytest.mark.parametrize("by_cosine", [False, True])
 @pytest.mark.parametrize("k", [1, 20, 132])
 def test_lists_are_the_same_with_a_sketch_and_after_updates(k, by_cosine, monkeypatch):
