@@ -6,19 +6,16 @@ Boosts are sized by the median gap between the first and the tenth score.
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from common import run_tables, timed
-from measures import ndcg_and_recall, table_ndcg
-from public_data import PublicData, random_split
-from time_splits import TASKS, best_baseline, cut, future_task, retail_days
-from workloads import CACHE, workload
+from public_data import PublicData
 from serving import N_BATCH, as_table, milliseconds, new_model
 from sklearn.cluster import KMeans
 from sklearn.preprocessing import normalize
+from workloads import workload
 
 from alsrec import ImplicitALS, ItemKNN, ReadOnce, Recommender
 from alsrec.model_selection import UserKFold, evaluate

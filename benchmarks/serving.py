@@ -14,13 +14,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from common import parser, print_table, print_versions, timed
-from measures import ndcg_and_recall, table_ndcg
-from public_data import PublicData, random_split
-from time_splits import TASKS, best_baseline, cut, future_task, retail_days
-from workloads import CACHE, workload
 from peers import ALPHA, IMPLICIT_REG
 from scipy import sparse
 from threadpoolctl import threadpool_limits
+from workloads import workload
 
 from alsrec import ImplicitALS, Recommender
 

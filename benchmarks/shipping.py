@@ -16,10 +16,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from common import run_tables, timed
-from measures import ndcg_and_recall, table_ndcg
-from public_data import PublicData, random_split
-from time_splits import TASKS, best_baseline, cut, future_task, retail_days
-from workloads import CACHE, workload
+from public_data import PublicData
+from workloads import CACHE
 
 import alsrec
 

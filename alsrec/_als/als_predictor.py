@@ -127,16 +127,15 @@ class ALSPredictor(FactorPredictor):
         fixed, gram, counts = self.rows[1 - side], self.grams[1 - side], terms.counts
         n_fixed, rows = len(fixed), objective.blank_rows(side, counts, len(gram), self.dtype)
         if 4 * len(terms.indices) < n_fixed:
-            used, columns = np.unique(terms.indices, return_inverse=True)
-            terms = replace(terms, indices=columns.astype(np.int32), n_columns=len(used))
-            fixed = fixed.take(used)
+            fixed, size = fixed.take(terms.indices.astype(np.intp)), len(terms.indices)
+            terms = replace(terms, indices=np.arange(size, dtype=np.int32), n_columns=size)
         fixed = replace(fixed, factors=dense.aligned_copy(fixed.factors))
         terms = damped(terms, rows, fixed)
         penalties = objective.row_penalties(side, terms, fixed, n_threads)
 
-        axes, squares = None, np.diag(gram)
+        axes, squares = None, gram.diagonal()
         # A fit leaves the items' Gram matrix diagonal, until an update or a warm start turns it.
-        is_diagonal = np.count_nonzero(gram) == np.count_nonzero(squares)
+        is_diagonal = np.count_nonzero(gram != 0) == np.count_nonzero(squares)
         needs_whole = objective.unobserved_weight and len(terms.indices) and not is_diagonal
         if objective.nonnegative or (needs_whole and len(rows) <= _FEW_ROWS):
             squares = gram

@@ -146,7 +146,7 @@ class FactorPredictor(Predictor):
     def _profiles(self, users: Rows, unknown: Any) -> Profiles:
         if not self.predicts_ratings:
             unknown = unknown | ~users.factors.any(axis=1)
-        if np.any(unknown):
+        if np.count_nonzero(unknown):
             typical = self.typical[USERS]
             users.factors[unknown], users.bias[unknown] = typical.factors, typical.bias
         return Profiles(users.factors, users.bias + self.global_bias)

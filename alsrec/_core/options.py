@@ -34,6 +34,8 @@ class ListOptions(NamedTuple):
     def read(self, reader: ItemReader, model: Ranker) -> Filters:
         """The options by position. `model` is the bare one, which says what items are alike."""
         self.check()
+        if not self.diversity and sum(value is not None for value in self) == 1:
+            return Filters()
         allowed, banned, reserved = (
             reader.read(reader.items, getattr(self, name), name)
             for name in ("allowed", "banned", "reserved")

@@ -7,6 +7,8 @@ import numpy as np
 
 from alsrec._data.tables import Column, kind_of, refuse_missing, to_array
 
+_FEW = 100  # Up to here, a set is faster than np.unique.
+
 
 def factorize(column: Column, name: str) -> tuple[np.ndarray, np.ndarray]:
     """Each row's code, and the distinct values in any order."""
@@ -32,7 +34,10 @@ def factorize(column: Column, name: str) -> tuple[np.ndarray, np.ndarray]:
     if column.dtype.kind in "OUT":
         return _factorize_objects(column.tolist())
     n_rows = len(column)
-    if column.dtype.kind in "iu" and n_rows and 0 <= column.min() <= column.max() < n_rows:
+    if column.dtype.kind in "iu" and n_rows <= _FEW:
+        found = np.array(sorted(set(column.tolist())), column.dtype)
+        return found.searchsorted(column), found
+    if column.dtype.kind in "iu" and 0 <= column.min() <= column.max() < n_rows:
         used = np.zeros(n_rows, bool)  # Such dense ids need no sort.
         used[column] = True
         found = np.flatnonzero(used)

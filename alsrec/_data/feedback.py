@@ -15,6 +15,7 @@ from alsrec._data.tables import read_numbers
 
 _HEADROOM = 4  # How many times the largest weight of the fit a later rating may weigh.
 _MANY = 100
+_FEW_EVENTS = 1000  # So many are sorted in less time than SciPy takes to check its arguments.
 
 
 class Cells(NamedTuple):
@@ -31,8 +32,21 @@ class Cells(NamedTuple):
 
     def add_up(self, amounts: np.ndarray, shape: tuple[int, int]) -> Entries:
         """Each pair's sum of `amounts`. A sum of zero is an entry too."""
+        if 0 < len(amounts) <= _FEW_EVENTS and shape[0] <= _FEW_EVENTS:
+            return self._add_up_few(amounts, shape)
         places = self.rows.astype(np.int32, copy=False), self.columns.astype(np.int32, copy=False)
         return Entries.from_csr(csr_array((amounts, places), shape=shape))
+
+    @np.errstate(over="ignore")
+    def _add_up_few(self, amounts: np.ndarray, shape: tuple[int, int]) -> Entries:
+        cells = self.rows.astype(np.int64) << 32 | self.columns
+        order = cells.argsort(kind="stable")
+        cells, amounts = cells[order], amounts[order]
+        if (are_repeats := cells[1:] == cells[:-1]).any():
+            firsts = np.flatnonzero(np.append(True, ~are_repeats))
+            cells, amounts = cells[firsts], np.add.reduceat(amounts, firsts)
+        indptr = cells.searchsorted(np.arange(shape[0] + 1) << 32)
+        return Entries(indptr, cells.astype(np.int32), amounts, shape[1])
 
     @np.errstate(over="ignore")  # The callers check the sums.
     def sums(self, shape: tuple[int, int]) -> Entries:

@@ -6,6 +6,7 @@ UUID is held as its text, and a whole decimal as an integer.
 """
 
 from decimal import Decimal
+from functools import cache
 from itertools import repeat
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -111,6 +112,10 @@ def id_column(values: Any, name: str) -> Column:
 
 def read_ids(values: Any, name: str) -> Ids:
     """Check and number a column of ids, or a single id. `name` is what errors call it."""
+    if type(values) is int and -(2**63) <= values < 2**63:  # Most requests need no more checks.
+        return Ids(np.zeros(1, np.intp), np.array([values]), IdType("int64"), name)
+    if type(values) is str and values.strip():
+        return Ids(np.zeros(1, np.intp), np.array([values], object), IdType(), name)
     column = id_column(values, name)
     try:
         codes, found = factorize(column, name)
@@ -126,12 +131,17 @@ def read_ids(values: Any, name: str) -> Ids:
     else:
         dtype = found.dtype
     distinct = _plain_numbers(found, codes, name) if found.dtype != object else found
-    # The dataframe libraries have sorted already, which makes this one pass.
-    order = np.argsort(distinct, kind="stable")
-    if (order[1:] < order[:-1]).any():
+    # NumPy and the dataframe libraries have sorted already.
+    if (distinct[1:] < distinct[:-1]).any():
+        order = distinct.argsort(kind="stable")
         codes, distinct = np.argsort(order)[codes], distinct[order]
     categorical = isinstance(column, nw.Series) and column.dtype in (nw.Categorical, nw.Enum)
-    return Ids(codes, distinct, IdType(dtype.name, categorical), name)
+    return Ids(codes, distinct, IdType(_name_of(dtype), categorical), name)
+
+
+@cache
+def _name_of(dtype: np.dtype) -> str:
+    return dtype.name  # NumPy takes microseconds to work it out.
 
 
 def read_id_column(table: Table, key: Any, argument: str) -> Ids:
@@ -159,6 +169,8 @@ def _check_objects(
     """Python objects as an array of strings or of numbers, and the dtype to give them back in."""
     if types == {str} and all(map(str.strip, found)):
         return np.array(found, dtype=object), np.dtype(object)
+    if types == {int} and (numbers := _number_array(found)).dtype != object:
+        return numbers, numbers.dtype
     gaps = [not value.strip() if isinstance(value, str) else is_missing(value) for value in found]
     refuse_missing(np.array(gaps, dtype=bool)[codes], name, "ids")
     for kind in types:

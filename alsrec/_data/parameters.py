@@ -20,7 +20,8 @@ def check_number(
     """Require a finite number from `low` (or `above` it) to `high`, or `"auto"` if allowed."""
     if auto and isinstance(value, str) and value == "auto":
         return
-    numeric = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
+    kinds = (int, Integral) if whole else (float, int, Real)  # The abstract ones are slow to test.
+    numeric = isinstance(value, kinds) and not isinstance(value, bool)
     if numeric and (value > low if above else value >= low) and value <= high and value < math.inf:
         return
     wanted = f"{'an integer' if whole else 'a number'} {'above' if above else 'of at least'} {low}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Set
 from decimal import Decimal
+from functools import cache, lru_cache
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
@@ -134,7 +135,7 @@ def kind_of(data: Any) -> str:
 
 def series_kind(values: Any) -> str | None:
     """The kind of table that `values` is a column of, if it is a dataframe's."""
-    if isinstance(values, str | Real | list | np.ndarray):  # Spares single requests the search.
+    if isinstance(values, (str, int, list, np.ndarray, Real)):  # Spares single requests the search.
         return None
     kind = kind_of(nw.from_native(values, allow_series=True, pass_through=True))
     return None if kind == "numpy" else kind
@@ -210,8 +211,9 @@ def read_numbers(
     if array.dtype.kind not in "biuf" and len(array):
         _refuse_non_numbers(array, name)
     numbers = array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
-    if not np.isfinite(numbers).all():
-        refuse_missing(np.isnan(numbers) & (not allow_missing), name)
+    if np.isfinite(numbers).all():
+        return numbers
+    refuse_missing(np.isnan(numbers) & (not allow_missing), name)
     if np.isinf(numbers).any():
         raise ValueError(
             f"{name} holds infinity (first at row {np.isinf(numbers).argmax()}). "
@@ -324,13 +326,12 @@ def make_table(
     if kind == "numpy":
         fields = [(name, column.dtype) for name, column in columns.items()]
         return np.asarray(np.rec.fromarrays(list(columns.values()), fields), fields)
-    library = nw.Implementation(kind).to_native_namespace()
+    library = _library(kind)
     if kind == "pandas":
-        arrays = {
-            name: library.Categorical(column) if name in categorical else column
-            for name, column in columns.items()
-        }
-        return library.DataFrame(arrays, copy=False)
+        arrays = [library.Categorical(c) if n in categorical else c for n, c in columns.items()]
+        table = library.DataFrame(dict(enumerate(arrays)), range(len(arrays[0])), copy=False)
+        table.columns = _pandas_labels(*columns).copy()
+        return table
     series = {}
     for name, column in columns.items():
         is_text = column.dtype == object and all(isinstance(v, str | None) for v in column[:1])
@@ -342,6 +343,17 @@ def make_table(
             series[name] = series[name].cast(nw.Categorical)
     natives = {name: column.to_native() for name, column in series.items()}
     return nw.from_dict(natives, backend=library).to_native()
+
+
+@cache
+def _library(kind: str) -> Any:
+    return nw.Implementation(kind).to_native_namespace()
+
+
+@lru_cache(64)
+def _pandas_labels(*names: str) -> Any:
+    """Making these anew would be a tenth of a single request."""
+    return _library("pandas").Index(names)
 
 
 def _wide_integers(values: Any, library: Any) -> Any:

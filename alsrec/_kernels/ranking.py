@@ -112,6 +112,9 @@ class Found(NamedTuple):
 
     def listed(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each item found for each of `queries`: the query, its rank from 0 and its place."""
+        if len(queries) == 1 == len(self.indptr) - 1:
+            ranks = (self.items >= 0).nonzero()[0]
+            return queries.repeat(len(ranks)), ranks, ranks
         lengths = self.lengths[queries]
         owners = queries.repeat(lengths)
         ranks = np.arange(len(owners)) - (lengths.cumsum() - lengths).repeat(lengths)

@@ -41,7 +41,7 @@ def read_visitors(fitted: Fitted, history: Any, y: Any, sample_weight: Any) -> V
             times = timeline.clock.read(table, fitted.layout.keys(table)).numbers
     else:
         items, kind = read_ids(history, "history"), series_kind(history)
-        visitors = Ids(np.zeros_like(items.codes), np.zeros(1, np.int64), IdType(), "")
+        visitors = Ids(np.zeros(len(items.codes), np.intp), np.zeros(1, np.int64), IdType(), "")
         times = None if timeline is None else np.arange(len(items.codes), dtype=np.float64)
     # Visitors go by number, so that one whose rows are all dropped keeps a place.
     numbers = np.arange(len(visitors.distinct))
@@ -50,7 +50,8 @@ def read_visitors(fitted: Fitted, history: Any, y: Any, sample_weight: Any) -> V
     events = events.standing(fitted.feedback)
     cells = events.cells(events.users.distinct[events.users.codes], index.locate(events.items))
     known, shape, log = cells.columns >= 0, (len(numbers), len(index)), None
-    entries = fitted.feedback.merge(cells := cells.take(known), shape)
+    cells = cells if known.all() else cells.take(known)
+    entries = fitted.feedback.merge(cells, shape)
     if timeline is not None and events.times is not None:
         times, clock = events.times[known], timeline.clock
         users = cells.rows if fitted.model.reads_order else None

@@ -144,26 +144,32 @@ class Mix(Predictor):
         padded = np.zeros((len(vectors), len(self._spreads)), vectors.dtype)
         padded[:, : _NEW - 1], padded[:, _NEW - 1] = vectors, 1
         zeros = np.zeros_like(offsets)
-        if amounts is None:
+        has_factors = amounts is None or self.base.item_factors() is not None
+        order = Profiles(np.zeros_like(padded), zeros)
+        if has_factors:
             sums = timing.add_rows(seen, weights, self.table, n_threads)
-            order = Profiles(np.multiply(sums, self._whitening, out=sums), zeros)
-        else:
+            np.multiply(sums, self._whitening, out=order.vectors)
+        if amounts is not None:
             # Of several models' links, the first one's rows are numbered as the items are.
             latest = replace(seen, values=weights, n_columns=amounts.n_columns)
-            order = Profiles(np.zeros_like(padded), zeros, latest, links)
-        model, sizes = self._standardised(Profiles(padded, zeros, amounts, links))
-        order, order_sizes = self._standardised(order)
+            order = order._replace(amounts=latest, links=links)
+        model, sizes = self._standardised(Profiles(padded, zeros, amounts, links), has_factors)
+        order, order_sizes = self._standardised(order, has_factors)
+        if has_factors and model.amounts is not None and order.amounts is not None:
+            # In a blend, links get the same say in the latest items as in the whole history.
+            ratios = np.sqrt(_squares(model.amounts) / (_squares(order.amounts) + 1e-30))
+            order.amounts.values[:] *= ratios.repeat(seen.counts)
         are_new = order_sizes == np.inf
         if self.base.n_features(USERS) and query.rows is not None:
             are_new &= query.rows < 0
         return Tastes(model, order, 1 / sizes, are_new)
 
-    def _standardised(self, profiles: Profiles) -> tuple[Profiles, np.ndarray]:
+    def _standardised(self, profiles: Profiles, has_factors: bool) -> tuple[Profiles, np.ndarray]:
         """The profiles over their sizes, and those sizes, with infinity in the place of 0."""
         vectors, offsets, amounts, links = profiles
         squares = np.vecdot(vectors * vectors, self._spreads)
-        if amounts is not None:
-            squares += np.bincount(amounts.row_numbers(), amounts.values**2, len(squares))
+        if amounts is not None and not has_factors:
+            squares += _squares(amounts)
         sizes = np.sqrt(squares)
         sizes[sizes < 1e-18] = np.inf
         vectors /= sizes[:, None]
@@ -235,6 +241,10 @@ class Mix(Predictor):
             "trend": self.table[item, _NEW] / self._units[_NEW] + self.middle,
             "repeat": score - as_new,
         }
+
+
+def _squares(amounts: Entries) -> np.ndarray:
+    return np.bincount(amounts.row_numbers(), amounts.values**2, amounts.shape[0])
 
 
 def _events(query: Query) -> Entries:

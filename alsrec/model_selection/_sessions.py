@@ -46,6 +46,9 @@ def evaluate_sessions(
     change, so unknown items count as misses. Each basket counts once, and standard errors are
     clustered by user. The baselines are those of :func:`evaluate`, and see the same histories.
 
+    Every basket's history is read in full, so the time grows with the square of a session's length.
+    Drop users with many thousands of baskets, such as robots.
+
     Parameters
     ----------
     recommender : Recommender or search

@@ -17,6 +17,7 @@ from alsrec import (
     Recommender,
     recency_weights,
 )
+from alsrec._data.feedback import Cells
 
 EVENTS = make_events()
 PAIRS = EVENTS.drop_duplicates(["who", "what"], ignore_index=True)
@@ -160,3 +161,14 @@ def test_marked_ratings_are_dropped_from_a_table(marker):
 def test_an_undeclared_minus_one_among_stars_is_refused():
     with pytest.raises(ValueError, match=r"row 3 is -1.*missing_values=-1"):
         fitted(ExplicitALS, EVENTS.assign(y=np.where(EVENTS.index % 4 == 3, -1, EVENTS.y)))
+
+
+@pytest.mark.parametrize("n_events", [0, 1, 60, 3000])
+def test_few_and_many_events_add_up_as_in_a_dense_matrix(n_events):
+    rows, columns, amounts = np.random.default_rng(0).integers(1, 9, (3, n_events))
+    amounts, expected = amounts.astype(np.float32) - 4, np.zeros((10, 12))
+    np.add.at(expected, (rows, columns), amounts)
+    sums = Cells(rows, columns, amounts, None).add_up(amounts, (10, 12))
+    assert sums.to_csr().toarray().tolist() == expected.tolist()
+    assert sums.cell_numbers().tolist() == sorted({*(12 * rows + columns)})
+    assert [array.dtype for array in (sums.indptr, *sums.arrays())] == ["i8", "i4", "f4"]

@@ -121,3 +121,9 @@ def test_a_stray_time_is_found_at_the_end_that_is_asked_about(stray, early):
     refuse_stray_times(times, "time", early=not early)
     with pytest.raises(ValueError, match=rf"first at row 7\): {stray}"):
         refuse_stray_times(times, "time", early=early)
+
+
+def test_answers_do_not_share_their_column_labels():
+    columns = {"item": np.arange(2), "score": np.ones(2)}
+    make_table("pandas", columns).columns.name = "changed"
+    pd.testing.assert_frame_equal(make_table("pandas", columns), pd.DataFrame(columns))
