@@ -36,6 +36,7 @@ cdef inline void bound_panel(
     cdef int16_t upper[WORDS]
     cdef int16_t lower[WORDS]
     cdef int totals[LANES]
+    cdef float unit = 256 * step
     cdef int16_t one = 1, code
     cdef int odd = (<int8_t*> &one)[0]  # Whether the upper byte is the second in memory.
     cdef Py_ssize_t run, i, f
@@ -45,7 +46,7 @@ cdef inline void bound_panel(
         for i in range(WORDS):
             upper[i] = lower[i] = 0
         for f in range(run * RUN, min(run * RUN + RUN, k)):
-            prefetch(words + 16 * LANES)
+            prefetch(words + 64 * WORDS)
             code = query[f]
             for i in range(WORDS):
                 upper[i] += <int16_t> (code * <int16_t> (words[i] & -256) >> 16)
@@ -55,4 +56,4 @@ cdef inline void bound_panel(
             totals[2 * i + odd] += upper[i]
             totals[2 * i + 1 - odd] += lower[i]
     for i in range(LANES):
-        bounds[i] = terms[i] * (256 * step * totals[i]) + terms[LANES + i] * norm
+        bounds[i] = terms[i] * (unit * <float> totals[i]) + terms[LANES + i] * norm

@@ -314,8 +314,9 @@ cdef void scan_tile(
     cdef floating* products
     cdef uint32_t bits[TILE]
     cdef uint32_t full
-    for i in range(count):
-        bias[i] = (<const floating*> job.bias)[items[i]] if job.bias else 0
+    memset(bias, 0, TILE * sizeof(floating))
+    for i in range(count if job.bias else 0):
+        bias[i] = (<const floating*> job.bias)[items[i]]
     for i in range(count if job.groups.bits else 0):
         bits[i] = job.groups.bits[items[i]]
     multiply_queries(job, tile, count, wanted, n_wanted, fresh)
