@@ -154,6 +154,8 @@ def best_peer(X: sparse.csr_matrix, case: Case, entrants: list[Contender]) -> Ou
     on_all = {Runs(one, sample, case): Runs(one, X, case) for one in entrants}
     leader = quickest([runs for runs in on_all if runs.contender.is_usual])
     heat = hold_contest(leader, list(on_all), case.sweeps)
+    if sample.shape == X.shape:
+        return heat
     plain = {leader, *(runs for runs in on_all if not runs.contender.settings)}
     close = [on_all[runs] for runs in plain if runs.pace() < FAR_BEHIND * leader.pace()]
     challengers = [] if heat.best is leader else [on_all[heat.best]]
