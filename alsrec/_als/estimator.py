@@ -147,7 +147,7 @@ class BaseALS(FactorModel):
         self, warm: Alternation, data: Dataset, settings: Settings
     ) -> Alternation:
         """Follow a cold start for as long as it may end lower: a warm one can be stuck."""
-        cold, margin = self._start(data, settings, None), 3 * max(settings.tol, 1e-4)
+        cold, margin = self._start(data, settings, None), 3 * np.clip(settings.tol, 1e-4, 2e-3)
         for _ in range(settings.max_iter):
             cold.sweep()
             if cold.has_converged(settings.tol) or cold.lead(warm.losses[-1]) < margin:

@@ -149,7 +149,7 @@ class ImplicitALS(BaseALS):
         is_reg_auto, is_open = self.reg == "auto", "auto" in (self.alpha, self.reg)
         automatic = {
             "reg_scaling": "weight" if is_reg_auto else "none",
-            "tol": 3e-2 if is_reg_auto else 2e-3,
+            "tol": 3e-2 if is_reg_auto and not self.nonnegative else 2e-3,
             "damping": DAMPING if is_open else 0.0,
             "user_shrinkage": SHRINKAGES[0] if is_reg_auto else 0.0,
         }

@@ -14,11 +14,12 @@ from alsrec._models.implicit import ImplicitALS
 
 SEARCHED = "reg", "alpha", "damping", "n_components"
 #: A cold fit must settle, or its neighbours would differ from it by their extra sweeps.
-_COLD_SWEEPS, _WARM_SWEEPS = 8, 3
+_COLD_SWEEPS, _WARM_SWEEPS = 4, 2
 _REFIT_COST = 1  # The refit takes about so many times as long as a candidate's cold start.
 #: The share by which a move must raise the score. More factors cost time for ever after.
 _LEAST_GAIN, _LEAST_GAIN_OF_FACTORS = 0.002, 0.005
-_MOST_COMPONENTS, _MOST_NUMBERS = 2048, 2**28
+_MOST_COMPONENTS, _MOST_NUMBERS = 1024, 2**28
+_ROWS_PER_COMPONENT = 8  # Of the smaller side. With fewer, more factors gain next to nothing.
 
 #: A position in each list of candidates, in the order of SEARCHED.
 Point = tuple[int, ...]
@@ -85,8 +86,9 @@ class Search:
         if name == "damping":
             return [value, *(other for other in (0.0, 0.15, 0.45, 0.6, 0.75) if other != value)]
         if name == "n_components":
-            most = max(min(*shape, _MOST_COMPONENTS, _MOST_NUMBERS // sum(shape)), value)
-            return list({min(value * 2**step, most) for step in range(7)})
+            most = min(min(shape) // _ROWS_PER_COMPONENT, _MOST_NUMBERS // sum(shape))
+            doubled = {min(value * 2**step, _MOST_COMPONENTS) for step in range(1, 6)}
+            return [value, *(k for k in doubled if value < k <= most)]
         return [value * (1.3 if name == "reg" else 2) ** step for step in range(-12, 13)]
 
     def _parameters(self, point: Point) -> dict[str, Any]:

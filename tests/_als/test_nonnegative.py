@@ -72,7 +72,7 @@ def test_fold_in_agrees_with_scipy(k, reg):
         design = np.vstack([model.item_factors_[rated], np.sqrt(reg) * np.eye(k)])
         targets = np.append(ratings[rated], [0] * k)
         expected = lsq_linear(design, targets, (0, np.inf), "bvls", tol=1e-14).x
-        assert_allclose(design @ found, design @ expected, atol=1e-6)
+        assert_allclose(design @ found, design @ expected, atol=1e-5)  # SciPy stops at about that.
 
 
 @pytest.mark.parametrize("with_features", [False, True])

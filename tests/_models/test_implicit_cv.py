@@ -62,9 +62,9 @@ def test_a_learned_penalty_is_handed_over_as_it_was_asked_for():
 def test_it_leaves_a_bad_start_and_keeps_a_good_one():
     default = quality(ImplicitALS(16))
     assert quality(ImplicitALSCV(16)) > 0.99 * default
-    with mock.patch("alsrec._models.implicit.default_alpha", return_value=200.0):
+    with mock.patch("alsrec._models.implicit.default_alpha", return_value=20.0):
         bad, mended = quality(ImplicitALS(16)), quality(ImplicitALSCV(16))
-    assert mended > 0.97 * default > bad
+    assert mended > 0.985 * default > bad
 
 
 def test_lists_give_the_only_candidates_and_numbers_stay():

@@ -260,7 +260,8 @@ def test_warm_start_carries_factors_by_id_when_the_catalogue_changes(model):
     converged = copy.deepcopy(rec).fit(later, later.y).estimator_.loss_curve_[-1]
     cold = copy.deepcopy(rec).set_params(estimator__max_iter=1).fit(later, later.y)
     rec.set_params(estimator__max_iter=1, estimator__warm_start=True).fit(later, later.y)
-    assert rec.estimator_.loss_curve_[-1] < 1.03 * converged < cold.estimator_.loss_curve_[-1]
+    warm_gap, cold_gap = (fit.estimator_.loss_curve_[-1] / converged - 1 for fit in (rec, cold))
+    assert warm_gap < min(0.03, cold_gap / 2)
     assert "u00" not in rec.user_ids_
     with pytest.raises(ValueError, match="same model and n_components"):
         rec.set_params(estimator__n_components=5).fit(later, later.y)
