@@ -2,7 +2,6 @@ import pickle
 
 import numpy as np
 import pytest
-import pytrec_eval
 from scipy import sparse
 from sklearn.metrics import roc_auc_score
 
@@ -31,6 +30,7 @@ def case():
 
 @each_measure
 def test_agrees_with_trec_eval(measure, case):
+    pytrec_eval = pytest.importorskip("pytrec_eval")
     relevant, lists = case
     truth = {str(u): {str(i): 1 for i in np.flatnonzero(row)} for u, row in enumerate(relevant)}
     run = {
