@@ -171,7 +171,7 @@ cdef inline void conjugate_gradients(
             row.is_solved = (row.error <= row.least_error) | (not solver.exact)
             n_left += (row.error > row.least_error) & (row.kind != SCORES) & (step <= solver.steps)
             row.kind = SCORES if (not solver.exact) & (
-                (step == solver.steps) | (row.error < 0.05 * row.first_error)
+                (step == solver.steps) | (5 * row.error < row.first_error)
             ) else PRODUCT
         n_rows = n_left
         if not n_rows:
