@@ -18,6 +18,12 @@ def factorize(column: Column, name: str) -> tuple[np.ndarray, np.ndarray]:
             return _factorize_arrow(native, name)
         if hasattr(native.dtype, "pyarrow_dtype"):
             return _factorize_arrow(native.array.__arrow_array__(), name)
+        if (
+            kind == "pandas"
+            and isinstance(native.dtype, np.dtype)
+            and _are_dense(native.to_numpy())
+        ):
+            return _factorize_dense(native.to_numpy())
         if kind == "pandas":
             codes, found = native.factorize(sort=column.dtype == nw.String and native.dtype != "O")
             refuse_missing(codes < 0, name, "ids")
@@ -37,15 +43,24 @@ def factorize(column: Column, name: str) -> tuple[np.ndarray, np.ndarray]:
     if column.dtype.kind in "iu" and n_rows <= _FEW:
         found = np.array(sorted(set(column.tolist())), column.dtype)
         return found.searchsorted(column), found
-    if column.dtype.kind in "iu" and 0 <= column.min() <= column.max() < n_rows:
-        used = np.zeros(n_rows, bool)  # Such dense ids need no sort.
-        used[column] = True
-        found = np.flatnonzero(used)
-        numbers = np.empty(found[-1] + 1, np.intp)
-        numbers[found] = np.arange(len(found))
-        return numbers[column], found.astype(column.dtype)
+    if _are_dense(column):
+        return _factorize_dense(column)
     found, codes = np.unique(column, return_inverse=True)
     return codes, found
+
+
+def _are_dense(ids: np.ndarray) -> bool:
+    """Whether these are whole numbers so small that an array can stand in for a hash table."""
+    return ids.dtype.kind in "iu" and len(ids) > _FEW and 0 <= ids.min() <= ids.max() < 2 * len(ids)
+
+
+def _factorize_dense(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    used = np.zeros(2 * len(ids), bool)
+    used[ids] = True
+    found = np.flatnonzero(used)
+    numbers = np.empty(found[-1] + 1, np.intp)
+    numbers[found] = np.arange(len(found))
+    return numbers[ids], found.astype(ids.dtype)
 
 
 def _factorize_objects(values: list[Any]) -> tuple[np.ndarray, np.ndarray]:

@@ -12,6 +12,7 @@ from alsrec._data.entries import Entries
 from alsrec._data.matrices import read_counts, read_ratings
 from alsrec._data.strays import refuse_stray_ratings
 from alsrec._data.tables import read_numbers
+from alsrec._kernels import sparse
 
 _HEADROOM = 4  # How many times the largest weight of the fit a later rating may weigh.
 _MANY = 100
@@ -30,12 +31,20 @@ class Cells(NamedTuple):
         weights = None if self.weights is None else self.weights[kept]
         return Cells(self.rows[kept], self.columns[kept], self.values[kept], weights)
 
-    def add_up(self, amounts: np.ndarray, shape: tuple[int, int]) -> Entries:
+    def add_up(self, amounts: np.ndarray, shape: tuple[int, int], n_threads: int = 1) -> Entries:
         """Each pair's sum of `amounts`. A sum of zero is an entry too."""
         if 0 < len(amounts) <= _FEW_EVENTS and shape[0] <= _FEW_EVENTS:
             return self._add_up_few(amounts, shape)
         places = self.rows.astype(np.int32, copy=False), self.columns.astype(np.int32, copy=False)
-        return Entries.from_csr(csr_array((amounts, places), shape=shape))
+        if len(amounts) < sum(shape):  # Sorting by column costs time for every column.
+            return Entries.from_csr(csr_array((amounts, places), shape=shape))
+        rows, columns, amounts = map(np.ascontiguousarray, (*places, amounts))
+        indptr, indices, values = sparse.by_row(rows, columns, amounts, shape, n_threads)
+        if sparse.is_canonical(indptr, indices, n_threads):
+            return Entries(indptr, indices, values, shape[1])
+        matrix = csr_array((values, indices, indptr), shape=shape)
+        matrix.sum_duplicates()
+        return Entries.from_csr(matrix)
 
     @np.errstate(over="ignore")
     def _add_up_few(self, amounts: np.ndarray, shape: tuple[int, int]) -> Entries:
@@ -49,14 +58,14 @@ class Cells(NamedTuple):
         return Entries(indptr, cells.astype(np.int32), amounts, shape[1])
 
     @np.errstate(over="ignore")  # The callers check the sums.
-    def sums(self, shape: tuple[int, int]) -> Entries:
+    def sums(self, shape: tuple[int, int], n_threads: int = 1) -> Entries:
         """Each pair's sum of weight times value, and as its weight the sum of the weights."""
         values, weights = self.values, self.weights
-        sums = self.add_up(values if weights is None else values * weights, shape)
+        sums = self.add_up(values if weights is None else values * weights, shape, n_threads)
         if weights is None and len(sums.values) == len(values):
             return sums.weighted()
         weights = np.ones_like(values) if weights is None else weights
-        return replace(sums, weights=self.add_up(weights, shape).values)
+        return replace(sums, weights=self.add_up(weights, shape, n_threads).values)
 
 
 @dataclass(frozen=True)
@@ -105,11 +114,11 @@ class Ratings:
                 )
 
     @np.errstate(invalid="ignore")
-    def merge(self, cells: Cells, shape: tuple[int, int]) -> Entries:
+    def merge(self, cells: Cells, shape: tuple[int, int], n_threads: int = 1) -> Entries:
         """One entry for each pair."""
         if cells.weights is not None:
             cells = cells._replace(weights=np.minimum(cells.weights, self.weight_limit))
-        sums = cells.sums(shape)
+        sums = cells.sums(shape, n_threads)
         return _finite(replace(sums, values=sums.values / sums.weights))
 
     def add(self, old: Entries, new: Entries) -> Entries:
@@ -174,12 +183,12 @@ class Counts:
     def check_values(self, values: np.ndarray, describe: Any, earlier: Any) -> None:
         """Counts have heavy tails, which the models expect."""
 
-    def merge(self, cells: Cells, shape: tuple[int, int]) -> Entries:
+    def merge(self, cells: Cells, shape: tuple[int, int], n_threads: int = 1) -> Entries:
         if cells.weights is None:
             if self.weight_limit == 1:
-                return _finite(cells.add_up(cells.values, shape))
+                return _finite(cells.add_up(cells.values, shape, n_threads))
             cells = cells._replace(weights=np.full_like(cells.values, min(self.weight_limit, 1)))
-        return self._limited(cells.sums(shape))
+        return self._limited(cells.sums(shape, n_threads))
 
     @np.errstate(over="ignore")
     def add(self, old: Entries, new: Entries) -> Entries:

@@ -35,18 +35,20 @@ def count_columns(
 
 def scatter(
     const int64_t[::1] indptr, const int32_t[::1] indices, const floating[::1] first,
-    const floating[::1] second, const int64_t[::1] bounds, int64_t[:, ::1] cursors,
-    int32_t[::1] rows_out, floating[::1] first_out, floating[::1] second_out, int n_threads,
+    const floating[::1] second, const int32_t[::1] rows, const int64_t[::1] bounds,
+    int64_t[:, ::1] cursors, int32_t[::1] rows_out, floating[::1] first_out,
+    floating[::1] second_out, int n_threads,
 ):
     """Move each entry's row and up to two values to its column's cursor, for each range of rows."""
     cdef Py_ssize_t task, i, j, place
     cdef bint has_first = first is not None, has_second = second is not None
+    cdef bint has_rows = rows is not None
     for task in prange(cursors.shape[0], nogil=True, schedule="static", num_threads=n_threads):
         for i in range(bounds[task], bounds[task + 1]):
             for j in range(indptr[i], indptr[i + 1]):
                 place = cursors[task, indices[j]]
                 cursors[task, indices[j]] = place + 1
-                rows_out[place] = <int32_t> i
+                rows_out[place] = rows[j] if has_rows else <int32_t> i
                 if has_first:
                     first_out[place] = first[j]
                 if has_second:

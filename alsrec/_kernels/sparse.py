@@ -51,8 +51,12 @@ def transpose(
     first: np.ndarray | None,
     second: np.ndarray | None,
     n_threads: int,
+    row_of_each: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, np.ndarray | None]:
-    """The same entries by column, with up to two arrays of values."""
+    """The same entries by column, in their order, with up to two arrays of values.
+
+    With `row_of_each`, `indptr` only says where the entries may be cut among threads.
+    """
     # Each part counts every column, so more parts than entries per column would not pay.
     n_threads = _threads_for(indptr, n_threads)
     n_rounds = len(indices) // (_ENTRIES_PER_PART * n_threads) + 1
@@ -71,5 +75,20 @@ def transpose(
     scatter = _sparse.scatter["float" if single else "double"]
     for start in range(0, n_parts, n_threads):
         parts = bounds[start:], cursors[start : start + n_threads]
-        scatter(indptr, indices, first, second, *parts, rows, *moved, n_threads)
+        scatter(indptr, indices, first, second, row_of_each, *parts, rows, *moved, n_threads)
     return offsets, rows, moved[0], moved[1]
+
+
+def by_row(
+    rows: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    shape: tuple[int, int],
+    n_threads: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The offsets, columns and values of cells given in any order. Repeats stay apart."""
+    cuts = np.linspace(0, len(rows), 1025).astype(np.int64)
+    indptr, rows, moved, _ = transpose(cuts, columns, shape[1], values, None, n_threads, rows)
+    indptr, columns, moved, _ = transpose(indptr, rows, shape[0], moved, None, n_threads)
+    assert moved is not None
+    return indptr, columns, moved

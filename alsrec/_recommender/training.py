@@ -16,6 +16,7 @@ from alsrec._data.feedback import Feedback
 from alsrec._data.ids import IdIndex, Ids
 from alsrec._data.parameters import check_number, check_option
 from alsrec._data.tables import Table
+from alsrec._kernels.threads import thread_count
 from alsrec._recommender import context_trial
 from alsrec._recommender.events import read_events
 from alsrec._recommender.fitted import Fitted
@@ -109,7 +110,8 @@ class Training:
             times = clock.moments(times, cells.rows if self.model.reads_order else None)
             log = log_of(cells, times, shape, feedback)
             timeline, times = Timeline.unfitted(clock, recommender.half_life).with_log(log), None
-        return feedback, feedback.merge(cells, shape), len(cells.values), timeline
+        entries = feedback.merge(cells, shape, thread_count(self.model.n_threads))
+        return feedback, entries, len(cells.values), timeline
 
     def finish(
         self,

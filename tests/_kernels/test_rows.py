@@ -144,6 +144,17 @@ def test_transposing_and_summing_match_scipy(seed, dtype, n, m):
     assert_allclose(sparse.sum_rows(indptr, values, 2), matrix.sum(axis=1), rtol=1e-5)
 
 
+@pytest.mark.parametrize("n", [0, 3, 120_000])
+def test_cells_in_any_order_are_sorted_with_their_repeats_in_order(n):
+    rng = np.random.default_rng(0)
+    rows, columns, values = *rng.integers(0, [[300], [200]], (2, n), np.int32), rng.random(n)
+    indptr, found, moved = sparse.by_row(rows, columns, values, (300, 200), 2)
+    order = np.lexsort((columns, rows))
+    assert_array_equal(np.diff(indptr), np.bincount(rows, minlength=300))
+    assert_array_equal(found, columns[order])
+    assert_array_equal(moved, values[order])
+
+
 @quick
 @given(seeds, dtypes, widths, st.sampled_from([1, 511, 512, 1300]))
 def test_dense_helpers_match_numpy(seed, dtype, k, n):
