@@ -55,8 +55,9 @@ user = 7
 favourites = train[train["userId"] == user].nlargest(5, "rating")
 print(f"\nUser {user} rated these highest", *favourites["title"], sep="\n  ")
 print("and may also like")
-for film in untuned.recommend(user, n=5).itertuples():
-    print(f"  {titles[film.item]} ({film.score:.1f} stars)")
+offers = untuned.recommend(user, n=5)[["user", "item"]]
+for film, stars in zip(offers["item"], untuned.predict(offers.to_numpy()), strict=True):
+    print(f"  {titles[film]} ({stars:.1f} stars)")
 
 # %%
 # The penalty matters more than the number of factors.

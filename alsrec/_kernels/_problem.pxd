@@ -48,7 +48,7 @@ cdef inline floating weigh_entries(
     cdef Py_ssize_t j, n = row.n, start = problem.indptr[i], padded_n = in_groups(n)
     cdef const floating* confidence = <const floating*> problem.confidence
     cdef const floating* targets = <const floating*> problem.targets
-    cdef inline floating weight = (<floating*> problem.weight)[i] if problem.weight else 0, total = 0
+    cdef floating weight = (<floating*> problem.weight)[i] if problem.weight else 0, total = 0
     cdef floating scale = problem.scale, shift = problem.shift, offset = problem.offset
     cdef floating is_entry
     if problem.row_scales:
