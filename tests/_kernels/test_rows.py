@@ -144,6 +144,17 @@ def test_transposing_and_summing_match_scipy(seed, dtype, n, m):
     assert_allclose(sparse.sum_rows(indptr, values, 2), matrix.sum(axis=1), rtol=1e-5)
 
 
+@pytest.mark.parametrize("n", [0, 3, 120_000])
+def test_cells_in_any_order_are_sorted_with_their_repeats_in_order(n):
+    rng = np.random.default_rng(0)
+    rows, columns, values = *rng.integers(0, [[300], [200]], (2, n), np.int32), rng.random(n)
+    indptr, found, moved = sparse.by_row(rows, columns, values, (300, 200), 2)
+    order = np.lexsort((columns, rows))
+    assert_array_equal(np.diff(indptr), np.bincount(rows, minlength=300))
+    assert_array_equal(found, columns[order])
+    assert_array_equal(moved, values[order])
+
+
 @quick
 @given(seeds, dtypes, widths, st.sampled_from([1, 511, 512, 1300]))
 def test_dense_helpers_match_numpy(seed, dtype, k, n):
@@ -159,6 +170,18 @@ def test_dense_helpers_match_numpy(seed, dtype, k, n):
 
     dense.multiply_in_place(rows, matrix, 2)
     assert_allclose(rows[:, :k], x @ matrix, atol=1e-3)
+
+
+def test_random_factors_are_independent_and_of_the_size_asked_for():
+    deviations = np.linspace(1, 2, 20_000)
+    one, two = dense.aligned(20_000, 20, np.float32), dense.aligned(20_000, 20, np.float32)
+    for rows, n_threads in ((one, 1), (two, 2)):
+        dense.fill_at_random(rows, 20, np.random.default_rng(0), deviations, n_threads)
+    assert_array_equal(one, two)
+    assert not one[:, 20:].any()
+    draws = one[:, :20] / deviations[:, None]
+    neighbours = np.hstack([draws[1:], draws[:-1]])
+    assert_allclose(neighbours.T @ neighbours / 20_000, np.eye(40), atol=0.04)
 
 
 @pytest.mark.parametrize("m", [65_536, 300_001])
