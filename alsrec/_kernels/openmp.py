@@ -1,11 +1,13 @@
 """Load the OpenMP runtime so that it neither wastes a busy machine nor hangs after a fork.
 
 GCC's runtime keeps a pool of workers for each thread. The one thread that survives a fork would
-wait for ever on workers that did not.
+wait for ever on workers that did not. LLVM's runtime starts afresh in a child, unless told not to.
 """
 
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from pathlib import Path
 
@@ -27,18 +29,30 @@ def _count_runtimes() -> int:
     return sum(pool["prefix"] == "libgomp" for pool in threadpool_info())
 
 
+@contextmanager
+def _setting(variable: str, value: str) -> Iterator[None]:
+    previous, os.environ[variable] = os.environ.get(variable), value
+    try:
+        yield
+    finally:
+        del os.environ[variable]
+        if previous is not None:
+            os.environ[variable] = previous
+
+
 def _load() -> bool:
     """Return whether the runtime may hold a pool from before a fork."""
     before = _count_runtimes() if _was_forked() else 0
     is_ours_to_set = not {"OMP_WAIT_POLICY", "GOMP_SPINCOUNT"}.intersection(os.environ)
-    try:
-        if is_ours_to_set:  # The runtime reads it once, as it is loaded.
-            os.environ["GOMP_SPINCOUNT"] = _SPINS
-        import_module("alsrec._kernels._cpu")
-    finally:
-        if is_ours_to_set:
-            os.environ.pop("GOMP_SPINCOUNT", None)
-    return before > 0 and before == _count_runtimes()
+    # GCC's runtime reads its settings as it is loaded, and LLVM's when it is first called.
+    with _setting("GOMP_SPINCOUNT", _SPINS) if is_ours_to_set else nullcontext():
+        cpu = import_module("alsrec._kernels._cpu")
+    may_hold_pool = before > 0 and before == _count_runtimes()
+    # scikit-learn lets several copies of LLVM's runtime start, but turns off their fork handlers.
+    import_module("sklearn")
+    with _setting("KMP_INIT_AT_FORK", "TRUE"):
+        cpu.max_threads()
+    return may_hold_pool
 
 
 _has_dead_pool = _load()
