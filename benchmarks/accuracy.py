@@ -25,9 +25,10 @@ from alsrec import ExplicitALS, ImplicitALS, ImplicitALSCV, Recommender
 from alsrec.metrics import ndcg_at_n
 from alsrec.model_selection import TimeSplit, evaluate
 
-RATINGS = "ml-latest-small", "filmtrust"
+RATINGS = "ml-latest-small", "filmtrust", "coat"
 TUNED_BY_IRSPACK = "lastfm-2k", "citeulike-a", "online-retail"
 INTERACTIONS = *TUNED_BY_IRSPACK, "steam", "tafeng", "movietweetings", "gowalla"
+INTERACTIONS += "amazon-beauty", "foursquare-nyc"
 
 Rows = Iterator[tuple[Any, ...]]
 #: The seconds that a fit took, and its predictions of the test entries.

@@ -77,7 +77,12 @@ class PublicData:
         return sparse.csr_matrix((np.ones(len(cells[0]), np.float32), cells))
 
     def explicit(self, name: str) -> Split:
-        """Ratings, with a tenth held out."""
+        """Ratings, with a tenth held out. coat has its published test, of random items."""
+        if name == "coat":
+            train, test = (
+                np.loadtxt(self.path(name, f"{part}.ascii")) for part in ("train", "test")
+            )
+            return sparse.csr_matrix(train, dtype="f"), sparse.csr_matrix(test, dtype="f")
         return random_split(as_matrix(self.events(name), "mean"), 0.1)
 
     def implicit(self, name: str) -> Split:

@@ -22,6 +22,7 @@ SHRINKAGES = (0.2, 1.0, 5.0, 25.0)
 #: Too high a penalty does harm quickly, and too low a one slowly.
 _STEPS_UP, _STEPS_DOWN = range(1, 11), range(-2, -5, -2)
 _AS_GOOD = 0.985  # A score within this share of the best cannot be told from it.
+_TIED = 0.999
 _LAG = 0.75  # Two sweeps leave a fit about so many steps behind its penalty.
 _COLLAPSED = 0.12  # With this share left of the middle component, little but popularity remains.
 
@@ -60,14 +61,19 @@ class SignalPath:
         return 2 * len(strengths) * 2.0**doublings
 
     def shrinkage(self) -> float:
-        """The `user_shrinkage` at which the best fit stops improving."""
+        """The `user_shrinkage` at which the best fit stops improving.
+
+        Long histories cannot tell the small ones apart. The smallest then wins, which keeps a
+        visitor's list personal.
+        """
         predictor, best, place = self._best.predictor, self._best.score, SHRINKAGES.index(1)
         if (shrinkage := predictor.shrinkage) is None:
             return SHRINKAGES[place]
         for others in (range(place + 1, len(SHRINKAGES)), range(place - 1, -1, -1)):
             for other in others:
                 predictor.shrinkage = replace(shrinkage, strength=SHRINKAGES[other])
-                if (score := self._trial.score(predictor, self._settings.n_threads)) <= best:
+                score = self._trial.score(predictor, self._settings.n_threads)
+                if score <= (_TIED if other < place else 1) * best:
                     break
                 best, place = score, other
             if SHRINKAGES[place] != 1:

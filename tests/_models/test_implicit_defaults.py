@@ -193,3 +193,9 @@ def test_init_and_a_warm_start_decide_the_automatic_number_of_factors(plays):
     model = fit(plays, init=np.random.default_rng(0).random((200, 7)))
     assert model.n_components_ == 7
     assert model.set_params(init="random", warm_start=True).fit(plays).n_components_ == 7
+
+
+def test_long_histories_leave_a_visitor_with_little_shrinkage():
+    plays = make_interactions(300, 400, n_per_user=150, random_state=0)
+    plays = plays[np.diff(plays.indptr) >= 50]
+    assert ImplicitALS(8, random_state=0).fit(plays).user_shrinkage_ == 0.2
