@@ -9,7 +9,7 @@ from libc.stdint cimport int32_t
 from ._row cimport (
     BIAS, GROUP, LINE, RESIDUAL, SCORES, TARGETS, Row, chunk_size, in_groups
 )
-from ._vectors cimport REGISTER, prefetch_far
+from ._vectors cimport REGISTER, keep_loop_in_order, prefetch_far
 
 cdef enum:
     CACHED = 400_000  # bytes of factors that stay in a core's cache between two passes
@@ -41,6 +41,7 @@ cdef inline const floating* factors_at(
     Span entries, Py_ssize_t j, const floating* fixed, Py_ssize_t size
 ) noexcept nogil:
     cdef size_t line
+    keep_loop_in_order()  # Else a span's rounding would depend on whether others follow it.
     if entries.later:
         for line in range((size * sizeof(floating) + LINE - 1) // LINE):
             prefetch_far(<const char*> (fixed + entries.later[j] * entries.stride) + line * LINE)

@@ -11,6 +11,11 @@ cdef extern from *:
     #define prefetch(address) ((void) 0)
     #define prefetch_far(address) ((void) 0)
     #endif
+    #if defined(__clang__) && defined(__GNUC__)
+    #define keep_loop_in_order() __asm__ volatile("")
+    #else
+    #define keep_loop_in_order() ((void) 0)
+    #endif
     #if defined(__AVX512F__)
     #define REGISTER 64
     #elif defined(__AVX2__)
@@ -23,6 +28,7 @@ cdef extern from *:
         REGISTER  # bytes in a vector register
     void prefetch(const void* address) noexcept nogil
     void prefetch_far(const void* address) noexcept nogil  # Not into the smallest cache.
+    void keep_loop_in_order() noexcept nogil  # Clang does not vectorise a loop that calls this.
 
 
 cdef inline floating dot(const floating* a, const floating* b, Py_ssize_t n) noexcept nogil:
