@@ -70,8 +70,8 @@ def server(tmp_path_factory):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         server, number = Server(folder, listener.getsockname()[1]), listener.fileno()
         save(shop(0), server.path)
-        command = [sys.executable, "-m", "uvicorn", "serve_http:app", f"--app-dir={EXAMPLES}"]
-        command += ["--workers=2", f"--fd={number}", "--no-access-log"]
+        command = [sys.executable, "-P", "-m", "uvicorn", "serve_http:app"]
+        command += [f"--app-dir={EXAMPLES}", "--workers=2", f"--fd={number}", "--no-access-log"]
         with server.log.open("w") as log:
             process = subprocess.Popen(
                 command,

@@ -144,6 +144,9 @@ def test_a_child_that_imports_late_does_not_wait_for_its_parents_workers():
 
 
 @with_libgomp
+@pytest.mark.skipif(
+    any(pool["prefix"] == "libomp" for pool in threadpool_info()), reason="built by Clang"
+)
 @pytest.mark.parametrize(("setting", "spins"), [({}, "2000"), ({"GOMP_SPINCOUNT": "9"}, "9")])
 def test_spinning_is_cut_short_unless_the_user_chose_and_the_environment_is_left(setting, spins):
     script = """
