@@ -10,4 +10,6 @@ def test_the_example_recommends_unseen_films(capsys):
     exec(re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1], names)
     ratings, offered = names["ratings"], names["films"].recommend(7, n=3)["item"]
     assert len(set(offered) - set(ratings.loc[ratings["userId"] == 7, "title"])) == 3
-    assert "Toy Story 2" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "Toy Story 2" in printed
+    assert "Shining, The" in printed

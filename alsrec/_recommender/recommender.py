@@ -329,6 +329,9 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
     ) -> Any:
         """Find the users who score highest for each item, by the scores of `recommend`.
 
+        For counts with `time`, those do not compare across users. The model's own scores are then
+        used, without order, trends or context.
+
         Parameters
         ----------
         items : id or column of ids

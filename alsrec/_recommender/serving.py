@@ -80,8 +80,12 @@ def audience(fitted: Fitted, items: Any, request: Request, context: Any) -> Any:
     columns = _require(fitted.ids[ITEMS], asked, "Only known items have an audience.")
     index, rows = fitted.ids[USERS], np.arange(fitted.shape[USERS])
     users = fitted.query(rows, "leave out seen items" if request.exclude_seen else "recommend")
-    users = _in_context(fitted, users, Ids(rows, rows, IdType(), "users"), context)[0]
-    found = fitted.ranker_for(users).audience_lists(users, columns, *request)
+    placed = _in_context(fitted, users, Ids(rows, rows, IdType(), "users"), context)[0]
+    if fitted.timeline and fitted.timeline.mix:
+        # A mix gives all users one spread, so the shortest histories would score highest.
+        found = fitted.model.ranker().audience_lists(users, columns, *request)
+    else:
+        found = fitted.ranker_for(placed).audience_lists(placed, columns, *request)
     return _ranked_table(kind, asked, ("item", "user"), index, found)
 
 

@@ -19,16 +19,8 @@ NEVER = np.finfo(np.float32).min
 def make_log(
     rows: np.ndarray, columns: np.ndarray, moments: np.ndarray, shape: tuple[int, int]
 ) -> Entries:
-    """Two counting sorts: by column, with the rows carried along as bits, and then by row."""
     rows, columns = (np.ascontiguousarray(part, np.int32) for part in (rows, columns))
-    everything = np.array([0, len(rows)])
-    indptr, zeros, by_column, bits = sparse.transpose(
-        everything, columns, shape[1], moments, rows.view(np.float32), 1
-    )
-    del zeros
-    return Entries(
-        indptr, np.asarray(bits).view(np.int32), np.asarray(by_column), shape[0]
-    ).transpose(1)
+    return Entries(*sparse.by_row(rows, columns, moments, shape, 1), shape[1])
 
 
 def sample_of_rows(log: Entries, n_events: int = 100_000) -> Entries:

@@ -103,6 +103,8 @@ class Mix(Predictor):
         size = float(np.sqrt(self.spreads.mean())) or 1.0
         of_tastes = max(np.abs(self.weights.new[:2]).sum(), 0.1)
         self._units = size * np.array([2.5 / of_tastes, 1e-4, 0.5])
+        # A new user's scores lie about as far apart as a known one's, so that a boost suits both.
+        self._of_trending = 2 * np.linalg.norm(self.weights.new) / self._units[_TRENDING]
         self._has_trend = float(self.weights.new[2:].any())
         self._whitening = np.zeros(width + 3, base.dtype)
         squares = self.spreads[:-1]
@@ -204,7 +206,7 @@ class Mix(Predictor):
         profiles.vectors[:, _NEW] = self._has_trend / self._units[_NEW]
         if tastes.are_new.any():
             profiles.vectors[tastes.are_new] = profiles.offsets[tastes.are_new] = 0
-            profiles.vectors[tastes.are_new, _TRENDING] = 1 / self._units[_TRENDING]
+            profiles.vectors[tastes.are_new, _TRENDING] = self._of_trending
         return profiles
 
     def profiles(self, query: Query, n_threads: int) -> Profiles:

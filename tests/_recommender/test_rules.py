@@ -1,6 +1,7 @@
 """Rules, audiences and vectors through every kind of score: dense, sparse, timed and in context."""
 
 import copy
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -101,8 +102,11 @@ def test_a_varied_list_is_full_starts_with_the_best_and_ignores_its_batch(shop, 
 
 def test_an_audience_has_the_users_with_the_best_scores(shop, asked):
     items, banned = shop.item_ids_[[7, 0, 30]], shop.user_ids_[:9]
-    scores = shop.recommend(shop.user_ids_[9:], 60, **asked).set_index(["item", "user"])["score"]
     found = shop.recommend_users(items, 8, banned=banned, **asked)
+    if shop.fitted_.timeline and shop.fitted_.timeline.mix:
+        shop, asked = copy.deepcopy(shop), asked | {"context": None}
+        shop.fitted_.timeline = replace(shop.fitted_.timeline, mix=None)
+    scores = shop.recommend(shop.user_ids_[9:], 60, **asked).set_index(["item", "user"])["score"]
     assert list(found.columns) == ["item", "user", "rank", "score"]
     assert_array_equal(found["item"], items.repeat(8))
     assert_allclose(found["score"], np.concatenate([scores[item].nlargest(8) for item in items]))

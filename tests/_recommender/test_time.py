@@ -24,7 +24,8 @@ from timed import (
     update,
 )
 
-from alsrec import ExplicitALS, ImplicitALS, ImputedSVD, Popular, SequentialALS
+from alsrec import ExplicitALS, ImplicitALS, ImputedSVD, Popular, Recommender, SequentialALS
+from alsrec.datasets import make_orders
 
 USERS = [-1, 0, 1, 2, 77, 149]
 
@@ -253,3 +254,21 @@ def test_with_all_times_equal_the_lists_are_those_without_time(model):
     events = shop().assign(day=3)
     timed, plain = (fit(model, events, time=time, dtype="float64") for time in ("day", None))
     assert_array_equal(*(rec.recommend([0, 1, 2], 5)["item"] for rec in (timed, plain)))
+
+
+def test_time_does_not_fill_an_audience_with_short_histories():
+    orders = make_orders(600, 200, random_state=0)
+    rec = Recommender(ImplicitALS(16), time="time", random_state=0).fit(orders)
+    lengths = orders.groupby("user")["item"].nunique()
+    audience = rec.recommend_users(rec.item_ids_, n=10)["user"]
+    assert lengths[audience].mean() > lengths.mean()
+
+
+def test_a_new_users_scores_lie_about_as_far_apart_as_a_known_users():
+    rec = Recommender(ImplicitALS(16), time="time", random_state=0)
+    rec.fit(make_orders(600, 200, random_state=0))
+    known, new = (
+        np.ptp(rec.recommend(users).groupby("rank")["score"].median())
+        for users in (rec.user_ids_, [-1])
+    )
+    assert known / 4 < new < 4 * known
