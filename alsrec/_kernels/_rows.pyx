@@ -113,7 +113,8 @@ cdef bint solve_range(
         longest = max(longest, problem.indptr[i + 1] - problem.indptr[i])
     cdef Py_ssize_t entries = 5 * in_groups(longest) * sizeof(floating)
     cdef Py_ssize_t vector = LINE + problem.width * sizeof(floating)
-    cdef Py_ssize_t zeros = ROOM * sizeof(floating) + BUNDLE * 8 * vector
+    cdef Py_ssize_t n_slots = min(stop - start, <Py_ssize_t> BUNDLE)
+    cdef Py_ssize_t zeros = ROOM * sizeof(floating) + n_slots * 8 * vector
     cdef char* scratch = <char*> malloc(LINE + zeros + entries + matrices_size(problem.k))
     if not scratch:
         return False
@@ -127,7 +128,7 @@ cdef bint solve_range(
     row.first, row.n_threads = BIAS if problem.bias else 0, n_threads
     row.matrices = cursor + zeros + entries
     row.room = claim(&cursor, ROOM * sizeof(floating), 0)
-    for r in range(BUNDLE):
+    for r in range(n_slots):
         rows[r], row = row[0], rows + r
         row.x, row.d = claim(&cursor, vector, LINE), claim(&cursor, vector, LINE)
         row.h, row.diagonal = claim(&cursor, vector, LINE), claim(&cursor, vector, LINE)
