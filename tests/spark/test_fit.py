@@ -172,7 +172,7 @@ def test_killing_an_executor_changes_nothing(spark, frame, events, monkeypatch):
         return set(spark._jsc.sc().getExecutorIds().mkString(",").split(","))
 
     recommender, before = (
-        wrap(ImplicitALS(6, confidence="linear", user_shrinkage=1, **SHORT)),
+        wrap(ImplicitALS(6, reg=1, confidence="linear", user_shrinkage=1, **SHORT)),
         executors(),
     )
     calls = before_solve(monkeypatch, 3, kill)

@@ -16,7 +16,7 @@ ROOMY = {"spark.driver.memory": "9G", "spark.executor.memory": "4096", "spark.ex
 
 
 @pytest.mark.parametrize(
-    "model", [ExplicitALS(40, max_iter=2), ImplicitALS(40, max_iter=2, user_shrinkage=0)]
+    "model", [ExplicitALS(40, max_iter=2), ImplicitALS(40, reg=1, max_iter=2)]
 )
 def test_the_formulas_bound_the_bytes_closely(model, monkeypatch):
     solve, sizes, variational = Terms.solve, [], isinstance(model, ExplicitALS)
