@@ -200,4 +200,5 @@ def _summary(entries: Entries) -> tuple[float, ...]:
     mean = (ratings.sum() if weights is None else weights @ ratings) / (total or 1)
     ratings -= mean
     squares = ratings @ (ratings if weights is None else weights * ratings)
-    return len(ratings), total, mean, squares, entries.values.min(), entries.values.max()
+    lowest, highest = entries.values.min(initial=np.inf), entries.values.max(initial=-np.inf)
+    return len(ratings), total, mean, squares, lowest, highest
