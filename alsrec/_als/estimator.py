@@ -159,7 +159,8 @@ class BaseALS(FactorModel):
 
     def _start(self, data: Dataset, settings: Settings, start: Any) -> Alternation:
         objective = replace(self._objective(settings), nonnegative=bool(settings.nonnegative))
-        sides, objective = make_sides(self._terms(data, settings), objective, data.dtype, settings)
+        make = getattr(data, "make_sides", make_sides)  # A cluster may keep the users' side.
+        sides, objective = make(self._terms(data, settings), objective, data.dtype, settings)
         penalty = self._penalty(sides, objective, settings)
         random = np.random.default_rng(settings.seed)
         alternation = Alternation(penalty, settings.solver == "cg")
@@ -168,7 +169,7 @@ class BaseALS(FactorModel):
         shape = data.shape[ITEMS], settings.n_components
         if start is not None:
             before = start.n_users, *start.rows[ITEMS].factors.shape
-            if before != (now := (data.shape[USERS], *shape)):
+            if before != (now := (len(sides[USERS].counts), *shape)):
                 raise ValueError(
                     f"warm_start needs the same model and n_components, and the last fit's (users, "
                     f"items, n_components), {before}, but got {now}. Set warm_start=False, or "

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -60,6 +60,18 @@ class Dataset:
             self._item_counts = counts
         return self._item_counts
 
+    def count_users(self, least: int) -> tuple[int, int]:
+        """How many users have at least so many entries, and how many entries those have."""
+        counts = self.counts(USERS)
+        return int(np.count_nonzero(counts >= least)), int(counts[counts >= least].sum())
+
+    def single_out(self, least: int, step: int) -> tuple["Dataset", np.ndarray]:
+        """The same data, and the rows that every `step`-th of those users has in it.
+
+        Where the users stay on a cluster, only these get rows of their own on the driver.
+        """
+        return self, np.flatnonzero(self.counts(USERS) >= least)[::step]
+
     def sum_by_user(self, item_values: np.ndarray) -> np.ndarray:
         """The sum of a value for each item, over each user's entries."""
         return sum_by_row(self.entries, item_values)
@@ -71,6 +83,10 @@ class Dataset:
     def without(self, users: np.ndarray, items: np.ndarray) -> "Dataset":
         """The same data, less the entries of these pairs."""
         return Dataset(self.entries.without(users, items), self.feedback, self.features)
+
+    def faded(self, entries: Entries, fading: Any) -> "Dataset":
+        """The same data, with the `entries` that a `Fading`, or None, has made of those seen."""
+        return Dataset(entries, self.feedback, self.features, self.log)
 
     def mean_weight(self) -> float:
         weights = self.entries.weights

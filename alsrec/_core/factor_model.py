@@ -56,7 +56,7 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseModel):
         return int(self.n_components)
 
     def resolve(self, data: Dataset) -> Settings:
-        n_users, n_items = data.shape
+        n_users, n_items = len(data.counts(USERS)), data.shape[ITEMS]  # Those in this process.
         k = self.most_components(data.shape, int(data.counts(USERS).sum()))
         check_memory(
             (n_users + n_items) * (k + 8) * data.dtype.itemsize + 100 * k**2,

@@ -32,12 +32,11 @@ class Trial:
     @classmethod
     def of(cls, data: Dataset, n_entries: int = _ENTRIES, share: float = 0.2) -> Self | None:
         """Hide a `share` of about `n_entries`, those of some users. None if there are too few."""
-        counts = data.counts(USERS)
-        users = np.flatnonzero(counts > 1)
-        if counts[users].sum() < _FEWEST_ENTRIES:
+        n_users, n_theirs = data.count_users(least=2)
+        if n_theirs < _FEWEST_ENTRIES:
             return None
-        step = max(min(counts[users].sum() // n_entries, len(users) // _FEWEST_USERS), 1)
-        users = users[:: max(step, round(_USUAL_LENGTH * len(users) / n_entries))]
+        step = max(min(n_theirs // n_entries, n_users // _FEWEST_USERS), 1)
+        data, users = data.single_out(2, max(step, round(_USUAL_LENGTH * n_users / n_entries)))
         test = Validation.hold_out(data.feedback, Query(data.take(users), users), share)
         rows, columns, *_ = test.held
         known = data.without(np.asarray(test.users.rows)[rows], columns)

@@ -9,7 +9,7 @@ import numpy as np
 
 from alsrec._als.objective import Objective
 from alsrec._core import Dataset
-from alsrec._data.entries import ITEMS, USERS, Entries
+from alsrec._data.entries import ITEMS, Entries
 from alsrec._kernels.rows import Terms
 
 DAMPING = 0.3
@@ -35,7 +35,7 @@ class MatrixSummary:
     def of(cls, data: Dataset, weighing: Callable[[Entries], Terms]) -> Self:
         """Count `data`, given the function that weighs it with an alpha of 1."""
         total = sum(data.summarize(partial(_strength, weighing)))
-        n_users, counts = int(np.count_nonzero(data.counts(USERS))), data.counts(ITEMS)
+        n_users, counts = data.count_users(least=1)[0], data.counts(ITEMS)
         return cls(data.shape, n_users, counts[counts > 0], total / counts.sum())
 
     @property

@@ -124,6 +124,11 @@ class Fitted:
 
     def query(self, rows: np.ndarray, purpose: str, alternative: str = "") -> Query:
         """The users at `rows`, with -1 for an unknown one."""
+        if not self.shape[USERS]:
+            raise ValueError(
+                f"This Recommender holds no users, so it cannot {purpose}: it was fitted on Spark "
+                "with keep_users=False. Use recommend_from_history, or alsrec.spark.user_vectors."
+            )
 
         def fetch() -> Entries:
             return self.history(purpose, alternative).rows(rows, self.shape[ITEMS])

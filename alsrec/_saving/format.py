@@ -234,6 +234,8 @@ def _recommender(state: dict[str, Any], mapped: bool) -> Recommender:
         int(state["n_changed"]),
     )
     sizes = fitted.model.predictor_.n_users, fitted.model.predictor_.n_items
+    if (sizes[0], fitted.shape[0]) == (1, 0):  # Spark kept the users, and left only their mean.
+        sizes = None, sizes[1]
     require(all(sizes[s] in (None, fitted.shape[s]) for s in SIDES), "the number of ids is wrong")
     for side, (name, saved) in enumerate(zip(SIDE_NAMES, (users, items), strict=True)):
         if (
