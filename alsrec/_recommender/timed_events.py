@@ -12,14 +12,18 @@ from alsrec._time.clock import Clock, Times
 from alsrec._time.log import make_log, pairs_of, with_events, without_pairs
 
 
-def read_clock(table: Table, layout: Layout, time: Any) -> tuple[Clock, np.ndarray]:
-    """The clock for the training table's time column, and its times as float64."""
+def time_position(table: Table, layout: Layout, time: Any) -> int:
     if (position := table.position(time, "time")) in layout.positions:
         raise ValueError(
             f"time is {table.describe(position)}, which is also taken for the users or the items. "
             "Pass all three by name."
         )
-    times = Times.read(table, position)
+    return position
+
+
+def read_clock(table: Table, layout: Layout, time: Any) -> tuple[Clock, np.ndarray]:
+    """The clock for the training table's time column, and its times as float64."""
+    times = Times.read(table, position := time_position(table, layout, time))
     return Clock.of(table, position, times), times.numbers
 
 

@@ -67,7 +67,7 @@ class Timeline:
             weights = backtest.weigh(model, settings, half_life, trends.span)
         del backtest
         fading, entries = Fading.fit(entries, log, half_life) if half_life else (None, entries)
-        predictor = model.learn(Dataset(entries, feedback, features, log), settings, start)
+        predictor = model.learn(data.faded(entries, fading), settings, start)
         mix = Mix.of(predictor, trends, weights) if trends else None
         return predictor, replace(self.with_log(log), fading=fading, mix=mix)
 
