@@ -2,25 +2,24 @@
 
 MLlib needs a native BLAS, such as Debian's libopenblas0-pthread. Both libraries read the same
 Parquet files and minimise the same objective. A small workload runs first and pays for starting up.
+alsrec is timed with as many sweeps as MLlib, and with the fewest that reach MLlib's loss.
 """
 
 import os
 import sys
 import tempfile
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from common import parser, print_table, print_versions, timed
-from measures import ndcg_and_recall, table_ndcg
-from public_data import PublicData, random_split
-from time_splits import TASKS, best_baseline, cut, future_task, retail_days
-from workloads import CACHE, workload
+from common import median_time, parser, print_table, print_versions, timed
 from pyarrow import parquet
 from pyspark.ml.recommendation import ALS
 from pyspark.sql import DataFrame, SparkSession
+from workloads import workload
 
 import alsrec.spark
 from alsrec import ExplicitALS, ImplicitALS, Recommender
@@ -68,13 +67,14 @@ def load(spark: SparkSession, options: Any, name: str, folder: Path) -> DataFram
     return spark.read.parquet(*paths)
 
 
-def fit_alsrec(frame: DataFrame, options: Any) -> Recommender:
-    common = {"reg": REG, "reg_scaling": "count", "max_iter": options.sweeps, "tol": 0}
+def fit_alsrec(frame: DataFrame, options: Any, sweeps: int, keep_users: bool = True) -> Recommender:
+    common = {"reg": REG, "reg_scaling": "count", "max_iter": sweeps, "tol": 0}
     if options.explicit:
         model = ExplicitALS(options.k, fit_bias=False, **common)
     else:
         model = ImplicitALS(options.k, alpha=ALPHA, confidence="linear", **common)
-    return alsrec.spark.fit(Recommender(model, user="user", item="item", random_state=0), frame)
+    recommender = Recommender(model, user="user", item="item", random_state=0)
+    return alsrec.spark.fit(recommender, frame, keep_users=keep_users)
 
 
 def fit_mllib(frame: DataFrame, options: Any) -> Any:
@@ -84,9 +84,9 @@ def fit_mllib(frame: DataFrame, options: Any) -> Any:
     return als.setImplicitPrefs(not options.explicit).fit(frame)
 
 
-def loss(options: Any, users: Any, items: Any) -> float:
+def loss(name: str, options: Any, users: Any, items: Any) -> float:
     """The objective that both libraries minimise."""
-    matrix = workload(options.workload, options.explicit).tocoo()
+    matrix = workload(name, options.explicit).tocoo()
     users, items = users.astype(float), items.astype(float)
     total = 0.0 if options.explicit else ((users.T @ users) * (items.T @ items)).sum()
     for start in range(0, matrix.nnz, 10_000):
@@ -113,19 +113,41 @@ def consume(frame: DataFrame) -> None:
     frame.write.format("noop").mode("overwrite").save()
 
 
-def compare(frame: DataFrame, options: Any) -> tuple[list[tuple[Any, ...]], Recommender, Any]:
-    our_fit, ours = timed(partial(fit_alsrec, frame, options))
-    their_fit, theirs = timed(partial(fit_mllib, frame, options))
+def our_factors(ours: Recommender) -> Iterator[np.ndarray]:
+    factors = ours.estimator_.user_factors_, ours.estimator_.item_factors_
+    return map(by_id, (ours.user_ids_, ours.item_ids_), factors)
+
+
+def compare(name: str, frame: DataFrame, options: Any, repeats: int) -> Iterator[tuple[Any, ...]]:
+    """Rows of seconds, each the median of `repeats` runs."""
+
+    def median(function: Callable[[], Any]) -> tuple[float, Any]:
+        first, result = timed(function)
+        return median_time(function, repeats, [first]), result
+
+    their_fit, theirs = median(partial(fit_mllib, frame, options))
+    target = loss(name, options, *map(mllib_factors, (theirs.userFactors, theirs.itemFactors)))
+    yield "MLlib", options.sweeps, their_fit, 1.0, target
+
+    for sweeps in range(1, 4 * options.sweeps):
+        if loss(name, options, *our_factors(fit_alsrec(frame, options, sweeps))) <= target:
+            break
+    for n_sweeps in {options.sweeps: None, sweeps: None}:
+        seconds, ours = median(partial(fit_alsrec, frame, options, n_sweeps))
+        found = loss(name, options, *our_factors(ours))
+        yield "alsrec", n_sweeps, seconds, their_fit / seconds, found
+    seconds, of_items = median(partial(fit_alsrec, frame, options, sweeps, keep_users=False))
+    table = alsrec.spark.user_vectors(of_items, frame).toArrow()
+    users = by_id(table["user"].to_numpy(), np.stack(table["vector"].to_numpy())[:, :-2])
+    found = loss(name, options, users, by_id(of_items.item_ids_, of_items.item_vectors()[:, :-2]))
+    yield "keep_users=False", sweeps, seconds, their_fit / seconds, found
+
     # MLlib leaves seen items in, which is less work.
-    if options.users:
-        users = frame.sparkSession.range(options.users).withColumnRenamed("id", "user")
-        their_lists = partial(theirs.recommendForUserSubset, users, 10)
-    else:
-        users, their_lists = frame, partial(theirs.recommendForAllUsers, 10)
-    our_top, _ = timed(lambda: consume(alsrec.spark.recommend(ours, users, seen=frame)))
-    their_top, _ = timed(lambda: consume(their_lists()))
-    rows = [("fit", our_fit, their_fit), ("top 10", our_top, their_top)]
-    return [(*row, row[2] / row[1]) for row in rows], ours, theirs
+    asked = frame.sparkSession.range(options.users).withColumnRenamed("id", "user")
+    their_top, _ = median(lambda: consume(theirs.recommendForUserSubset(asked, 10)))
+    yield "MLlib, top 10", "", their_top, 1.0, ""
+    our_top, _ = median(lambda: consume(alsrec.spark.recommend(ours, asked, seen=frame)))
+    yield "alsrec, top 10", "", our_top, their_top / our_top, ""
 
 
 def main() -> None:
@@ -134,22 +156,15 @@ def main() -> None:
     arguments.add_argument("--explicit", action="store_true", help="fit star ratings")
     arguments.add_argument("-k", type=int, default=64)
     arguments.add_argument("--sweeps", type=int, default=5)
-    arguments.add_argument("--users", type=int, help="recommend to so many users, and not to all")
+    arguments.add_argument("--users", type=int, default=16384, help="how many get a top 10")
+    arguments.add_argument("--repeats", type=int, default=3)
     options = arguments.parse_args()
     print_versions("pyspark", "pyarrow")
     with start_spark(options.threads) as spark, tempfile.TemporaryDirectory() as folder:
         require_native_blas(spark)
-        for name in ("small", options.workload):
-            rows, ours, theirs = compare(load(spark, options, name, Path(folder)), options)
-            print_table(["seconds", "alsrec", "MLlib", "ratio"], rows)
-        model = ours.estimator_
-        factors = {
-            "alsrec": map(
-                by_id, (ours.user_ids_, ours.item_ids_), (model.user_factors_, model.item_factors_)
-            ),
-            "MLlib": map(mllib_factors, (theirs.userFactors, theirs.itemFactors)),
-        }
-        print_table(["library", "loss"], [(name, loss(options, *f)) for name, f in factors.items()])
+        for name, repeats in (("small", 1), (options.workload, options.repeats)):
+            rows = compare(name, load(spark, options, name, Path(folder)), options, repeats)
+            print_table(["", "sweeps", "seconds", "ratio", "loss"], rows, width=16)
 
 
 if __name__ == "__main__":

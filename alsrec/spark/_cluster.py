@@ -6,7 +6,9 @@ from contextlib import ExitStack
 from functools import cache, partial
 from typing import Any
 
+import numpy as np
 from pyspark import RDD, Broadcast, SparkContext, StorageLevel, TaskContext
+from pyspark.sql import DataFrame
 
 from alsrec._kernels.threads import thread_count
 
@@ -34,6 +36,23 @@ def gather(rdd: RDD, function: Callable[[Any], Any], partitions: Iterable[int]) 
     return rdd.context.runJob(rdd, partial(_task, function), list(partitions))
 
 
+def map_blocks(rdd: RDD, function: Callable[[int, Any], Any]) -> RDD:
+    """`function` of the number and the one element of each partition."""
+    return rdd.mapPartitionsWithIndex(lambda n, elements: _task(partial(function, n), elements))
+
+
+def add_up(rdd: RDD) -> tuple[np.ndarray, ...]:
+    """The sums of tuples of arrays, taken in a tree so that few of them reach the driver."""
+    total = rdd.treeReduce(_add)
+    raise_errors([total])
+    return total
+
+
+def _add(first: Any, second: Any) -> Any:
+    errors = (part for part in (first, second) if isinstance(part, Exception))
+    return next(errors, None) or tuple(map(np.add, first, second))
+
+
 def _task(function: Callable[[Any], Any], elements: Iterable[Any]) -> Iterable[Any]:
     _freeze_modules()
     return map(function, elements)
@@ -55,6 +74,11 @@ def raise_errors(results: Iterable[Any]) -> None:
     for result in results:
         if isinstance(result, Exception):
             raise result
+
+
+def context_of(frame: DataFrame) -> SparkContext | None:
+    """None under Spark Connect."""
+    return getattr(frame.sparkSession, "sparkContext", None)
 
 
 def task_slots(context: SparkContext) -> int:

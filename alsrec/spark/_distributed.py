@@ -1,45 +1,51 @@
-"""The alternating loop's view of blocks that are cached on executors."""
+"""A fit in which the driver holds both sides' factors, and broadcasts them in each half-step."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
-from operator import itemgetter
+from operator import attrgetter
 from typing import Any, Self, TypeVar
 
 import numpy as np
 from pyspark import RDD
 
-from alsrec._core import Dataset
-from alsrec._core.dataset import blocks, sum_by_row
+from alsrec._core.dataset import sum_by_row
 from alsrec._data.entries import ITEMS, USERS, Entries
 from alsrec._data.features import FeaturePair
-from alsrec._data.feedback import Feedback
-from alsrec._kernels import dense
 from alsrec._kernels.rows import RowProblem, RowSet, Solver, Terms, Unknowns
-from alsrec.spark._blocks import Merge, Span
+from alsrec._time.fading import Fading
+from alsrec._time.log import latest_by_row
+from alsrec.spark._blocks import Block, Merge, Span
 from alsrec.spark._cluster import Resources, gather, raise_errors, task_threads
+from alsrec.spark._dataset import SparkDataset
+from alsrec.spark._half_step import HalfStep, put_together
 
 T = TypeVar("T")
 
-_DIGIT = 16  # The bits of the median that one job finds.
 
+class BroadcastDataset(SparkDataset):
+    """The cached partitions of `shuffle_into_blocks`, by user and by item."""
 
-class SparkDataset(Dataset):
-    """A `Dataset` over the cached partitions of `shuffle_into_blocks`. It has no `entries`."""
-
-    def __init__(self, merged: RDD, spans: list[Span], merge: Merge, features: FeaturePair) -> None:
-        self._merged, self._spans, self._merge, self.context = merged, spans, merge, merged.context
-        self.dtype, self.feedback, self.features = merge.dtype, merge.feedback, features
-        self._blocks = merged.mapValues(partial(_informative, merge.feedback))
-        counts = gather(self._blocks, _counts, range(len(spans)))
+    def __init__(
+        self,
+        resources: Resources,
+        merged: RDD,
+        spans: list[Span],
+        merge: Merge,
+        features: FeaturePair,
+    ) -> None:
+        super().__init__(resources, merge, features)
+        self._merged, self._spans = merged, spans
+        counts = gather(merged, merge.counts, range(len(spans)))
         raise_errors(counts)
-        self._counts = self.by_side(counts)
-        self.shape = len(self._counts[USERS]), len(self._counts[ITEMS])
-        if not self._counts[USERS].any():
-            raise ValueError("There is nothing to learn from: every count is zero.")
+        sides = [[counts[number] for number in self._partitions(side)] for side in (USERS, ITEMS)]
+        self._counts = [np.concatenate(parts) for parts in sides]
+        self._refuse_zeros()
+
+    def counts(self, side: int) -> np.ndarray:
+        return self._counts[side]
 
     def sum_by_user(self, item_values: np.ndarray) -> np.ndarray:
-        return np.concatenate(self.run(lambda _, part: sum_by_row(part, item_values), USERS))
+        return np.concatenate(self.by_user(lambda part: sum_by_row(part, item_values)))
 
     def take(self, users: np.ndarray) -> Entries:
         def own(span: slice, part: Entries) -> Entries:
@@ -47,57 +53,55 @@ class SparkDataset(Dataset):
 
         return Entries.stack(self.run(own, USERS))
 
-    def without(self, users: np.ndarray, items: np.ndarray) -> "SparkDataset":
-        def less(block: tuple[Span, Entries]) -> tuple[Span, Entries]:
-            (side, rows), part = block
+    def without(self, users: np.ndarray, items: np.ndarray) -> Self:
+        def less(block: Block) -> Block:
+            side, rows = block.span
             own, other = (users, items) if side == USERS else (items, users)
             here = (rows.start <= own) & (own < rows.stop)
-            return block[0], part.without(own[here] - rows.start, other[here])
+            return Block(block.span, block.entries.without(own[here] - rows.start, other[here]))
 
-        return SparkDataset(self._merged.map(less), self._spans, self._merge, self.features)
+        return self._of(self._merged.map(less))
 
-    def counts(self, side: int) -> np.ndarray:
-        return self._counts[side]
+    def faded(self, entries: Entries, fading: Fading | None) -> Self:
+        if fading is None or self.log is None:
+            return self
+        latest = self.resources.broadcast(latest_by_row(self.log))
 
-    def run(self, function: Callable[[slice, Entries], T], *sides: int) -> list[T]:
-        """`function` of the rows and entries of each block of `sides`, in one job."""
-        return gather(self._blocks, lambda b: function(b[0].rows, b[1]), self._partitions(*sides))
+        def fade(block: Block) -> Block:
+            span, entries, log = block
+            assert log is not None
+            return Block(span, fading(entries, log, latest.value if span.side == ITEMS else None))
+
+        return self._of(self.resources.cache(self._merged.map(fade)))
+
+    def weigh(self, weighing: Callable[[Entries], Terms], n_threads: int) -> tuple[RowSet, RowSet]:
+        return SparkRowSet(self, USERS, weighing), SparkRowSet(self, ITEMS, weighing)
+
+    def by_user(self, function: Callable[[Entries], T]) -> list[T]:
+        return self.run(lambda _, entries: function(entries), USERS)
+
+    def run(self, function: Callable[[slice, Entries], T], side: int) -> list[T]:
+        """`function` of the rows and entries of each block of a side, in one job."""
+        informative = self.feedback.informative  # A task must not take `self` along.
+        return gather(
+            self._merged,
+            lambda block: function(block.span.rows, informative(block.entries)),
+            self._partitions(side),
+        )
 
     def spans(self, side: int) -> list[slice]:
         return [span.rows for span in self._spans if span.side == side]
 
-    def by_side(self, parts: list[np.ndarray]) -> list[np.ndarray]:
-        """Join an array for each block into one for each side."""
-        return [np.concatenate([parts[p] for p in self._partitions(s)]) for s in (USERS, ITEMS)]
+    def collect(self, field: str) -> Entries:
+        """All users' "entries" or "log". A job for each block keeps them out of the Java heap."""
+        numbers = self._partitions(USERS)
+        return Entries.stack([gather(self._merged, attrgetter(field), [n])[0] for n in numbers])
 
-    def _partitions(self, *sides: int) -> list[int]:
-        return [number for number, span in enumerate(self._spans) if span.side in sides]
+    def _partitions(self, side: int) -> list[int]:
+        return [number for number, span in enumerate(self._spans) if span.side == side]
 
-    def history(self) -> Entries:
-        """All entries, on the driver. A job for each block keeps them out of its Java heap."""
-        parts = [gather(self._merged, itemgetter(1), [p])[0] for p in self._partitions(USERS)]
-        return Entries.stack(parts)
-
-    def summarize(self, function: Callable[[Entries], T]) -> list[T]:
-        found = self.run(lambda _, entries: [*map(function, blocks(entries))], USERS)
-        return [part for parts in found for part in parts]
-
-    def median(self) -> float:
-        """Find the two middle values digit by digit: positive floats sort as their bits do."""
-        n_entries = int(self._counts[USERS].sum())
-        ranks, found = [(n_entries - 1) // 2, n_entries // 2], [0, 0]
-        for shift in range(8 * self.dtype.itemsize - _DIGIT, -1, -_DIGIT):
-            tallies = self.summarize(partial(_next_digits, prefixes=set(found), shift=shift))
-            for middle, prefix in enumerate(found):
-                digits, counts = np.hstack([tally[prefix] for tally in tallies])
-                below = np.append(0, np.bincount(digits, counts).cumsum())
-                digit = int(np.searchsorted(below, ranks[middle], "right")) - 1
-                ranks[middle] -= int(below[digit])
-                found[middle] = prefix << _DIGIT | digit
-        return float(np.array(found, f"u{self.dtype.itemsize}").view(self.dtype).mean())
-
-    def weigh(self, weighing: Callable[[Entries], Terms], n_threads: int) -> tuple[RowSet, RowSet]:
-        return SparkRowSet(self, USERS, weighing), SparkRowSet(self, ITEMS, weighing)
+    def _of(self, merged: RDD) -> Self:
+        return type(self)(self.resources, merged, self._spans, self._merge, self.features)
 
 
 @dataclass(frozen=True)
@@ -107,7 +111,7 @@ class SparkRowSet:
     Each task weighs its own entries, which costs less than caching them a second time.
     """
 
-    data: SparkDataset
+    data: BroadcastDataset
     side: int
     weighing: Callable[[Entries], Terms]
     factor: float = 1.0
@@ -135,16 +139,8 @@ class SparkRowSet:
     def solve(
         self, problem: RowProblem, solver: Solver, unknowns: Unknowns, n_threads: int
     ) -> np.ndarray:
-        factors, bias, variances = unknowns
-        start = factors if solver.steps and factors.any() else None  # Only CG starts from them.
-        step = _HalfStep(problem, solver, start, bias, variances is not None)
-        total, spans = np.zeros(2), self.data.spans(self.side)
-        for span, (solved, losses) in zip(spans, self._run(_solve, step), strict=True):
-            for array, part in zip(unknowns, solved, strict=True):
-                if array is not None:
-                    array[span] = part
-            total += losses
-        return total
+        parts = self._run(HalfStep.solve, HalfStep.of(problem, solver, unknowns))
+        return put_together(unknowns, self.data.spans(self.side), parts)
 
     def _run(self, function: Callable[[Any, slice, Terms], T], value: Any) -> list[T]:
         """`function` of a broadcast value, and of each block's rows and terms."""
@@ -156,51 +152,6 @@ class SparkRowSet:
                 terms = terms.scaled(scales[0][span], scales[1])
             return function(value, span, terms)
 
-        with Resources(self.data.context) as resources:
+        with Resources(self.data.resources.context) as resources:
             sent = resources.broadcast((value, self.scales))
             return self.data.run(on_block, self.side)
-
-
-@dataclass
-class _HalfStep:
-    """What a half-step broadcasts."""
-
-    problem: RowProblem
-    solver: Solver
-    factors: np.ndarray | None
-    bias: np.ndarray
-    has_variances: bool
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # Pickle loses the alignment. A worker unpickles once, however many blocks it solves.
-        vars(self).update(state)
-        self.problem = replace(self.problem, fixed=dense.aligned_copy(self.problem.fixed))
-
-
-def _solve(step: _HalfStep, span: slice, terms: Terms) -> tuple[Unknowns, np.ndarray]:
-    n_rows = span.stop - span.start
-    problem, dtype = step.problem.for_rows(span), step.bias.dtype
-    factors = dense.aligned(n_rows, problem.fixed.shape[1], dtype)
-    if step.factors is not None:
-        factors[:] = step.factors[span]
-    variances = np.zeros((n_rows, len(problem.mean)), dtype) if step.has_variances else None
-    solved = factors, step.bias[span].copy(), variances
-    return solved, terms.solve(problem, step.solver, solved, task_threads())
-
-
-def _next_digits(entries: Entries, prefixes: set[int], shift: int) -> dict[int, np.ndarray]:
-    """For each prefix, the digits that follow it in the absolute values, above their counts."""
-    bits = np.abs(entries.values).view(f"u{entries.values.itemsize}") >> shift
-    return {
-        prefix: np.array(np.unique_counts(bits[bits >> _DIGIT == prefix] % 2**_DIGIT), np.int64)
-        for prefix in prefixes
-    }
-
-
-def _informative(feedback: Feedback, entries: Entries | ValueError) -> Entries | ValueError:
-    return entries if isinstance(entries, ValueError) else feedback.informative(entries)
-
-
-def _counts(block: tuple[Span, Entries | ValueError]) -> np.ndarray | ValueError:
-    _, entries = block
-    return entries if isinstance(entries, ValueError) else entries.counts

@@ -11,10 +11,16 @@ _RESERVED = 300 * _MIB  # The part of a Java heap that Spark keeps for itself.
 
 
 class Traffic(NamedTuple):
-    """The bytes of the largest broadcast, and of the largest result."""
+    """The bytes of a job's broadcast and of its result, and those that one task gathers besides."""
 
     broadcast: int
     result: int
+    gathered: int = 0
+
+
+def row_bytes(k: int, dtype: np.dtype) -> int:
+    """The size of a row of factors, which fills whole cache lines."""
+    return -(-k * dtype.itemsize // 64) * 64
 
 
 def half_step_traffic(
@@ -25,7 +31,7 @@ def half_step_traffic(
     has_features: tuple[bool, bool],
 ) -> list[Traffic]:
     """Upper bounds for the users' and the items' half-step, as doc/spark.rst states them."""
-    factors = -(-k * dtype.itemsize // 64) * 64
+    factors = row_bytes(k, dtype)
     wide, single = (1 + k) * dtype.itemsize, dtype.itemsize
     variances = wide * variational
     return [
@@ -38,9 +44,11 @@ def half_step_traffic(
     ]
 
 
-def check_fits(settings: Mapping[str, str], traffic: list[Traffic], what: str) -> None:
+def check_fits(
+    settings: Mapping[str, str], traffic: list[Traffic], what: str, advice: str = ""
+) -> None:
     """Raise a MemoryError that names every setting that is too low for `traffic`."""
-    broadcast, result = map(max, zip(*traffic, strict=True))
+    broadcast, result, gathered = map(max, zip(*traffic, strict=True))
     master = settings["spark.master"]
     needs = {"spark.driver.memory": (_RESERVED + broadcast + 2 * result, "1g")}
     if _size(settings.get("spark.driver.maxResultSize", "1g"), 1):
@@ -49,10 +57,11 @@ def check_fits(settings: Mapping[str, str], traffic: list[Traffic], what: str) -
         needs["spark.executor.memory"] = _RESERVED + broadcast, "1g"
 
     # Each running task has its own Python worker, which holds two copies while it unpickles.
-    cores = float(settings.get("spark.executor.cores", 1))
-    python = 2 * broadcast * max(int(cores / float(settings.get("spark.task.cpus", 1))), 1)
+    cores, worker = int(settings.get("spark.executor.cores", 1)), 2 * (broadcast + gathered)
+    python = worker * max(int(cores / float(settings.get("spark.task.cpus", 1))), 1)
     if "spark.executor.pyspark.memory" in settings:
-        needs["spark.executor.pyspark.memory"] = python, "0"
+        # Spark 4.0 limits a worker to one core's share of this, however many cores its task has.
+        needs["spark.executor.pyspark.memory"] = worker * cores, "0"
     elif master.startswith(("yarn", "k8s")):  # These end a container that outgrows its share.
         share = settings.get(
             "spark.executor.memoryOverheadFactor", 0.1 if "yarn" in master else 0.4
@@ -68,7 +77,8 @@ def check_fits(settings: Mapping[str, str], traffic: list[Traffic], what: str) -
     if lacking:
         raise MemoryError(
             f"{what} broadcasts {broadcast / 1e9:,.2f} GB, which must fit in the driver and in "
-            f"each executor. Lower n_components, or restart Spark and raise {'; '.join(lacking)}."
+            f"each executor. Lower n_components, {advice}or restart Spark and raise "
+            f"{'; '.join(lacking)}."
         )
 
 

@@ -5,8 +5,9 @@ import tempfile
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from pyspark.ml import Estimator, Model
-from pyspark.ml.param import Param, Params
+from pyspark.ml.param import Param
 from pyspark.ml.param.shared import HasPredictionCol, HasWeightCol
 from pyspark.ml.util import (
     DefaultParamsReadable,
@@ -53,6 +54,9 @@ class ALS(Estimator, HasPredictionCol, HasWeightCol, DefaultParamsReadable, Defa
 
     def __init__(self, **params: Any) -> None:
         super().__init__()
+        for name in [*_OWN, *_OF_MODELS]:
+            doc = _OWN[name][1] if name in _OWN else "as in ExplicitALS or ImplicitALS"
+            setattr(self, name, Param(self, name, doc, _plain))
         self._setDefault(**{name: default for name, (default, _) in _OWN.items()})
         self.setParams(**params)
 
@@ -81,10 +85,9 @@ class ALS(Estimator, HasPredictionCol, HasWeightCol, DefaultParamsReadable, Defa
         return ALSModel(recommender).setPredictionCol(self.getPredictionCol())
 
 
-for _name in [*_OWN, *_OF_MODELS]:
-    _doc = _OWN[_name][1] if _name in _OWN else "as in ExplicitALS or ImplicitALS"
-    # PySpark declares its own parameters in this way.
-    setattr(ALS, _name, Param(Params._dummy(), _name, _doc))  # noqa: SLF001
+def _plain(value: Any) -> Any:
+    """Spark saves parameters as JSON, which has none of NumPy's types."""
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
 
 
 class ALSModel(Model, HasPredictionCol, DefaultParamsReadable, DefaultParamsWritable):

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import signal
+import subprocess
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -82,3 +84,39 @@ def to_frame(spark):
 @pytest.fixture(scope="session")
 def frame(to_frame, events):
     return to_frame(events)
+
+
+@pytest.fixture
+def held(spark, monkeypatch):
+    """A function that lists the caches and broadcasts of this test that are still alive."""
+    context, made = spark.sparkContext, []
+    broadcast = context.broadcast
+
+    def recording(value):
+        made.append(broadcast(value))
+        return made[-1]
+
+    monkeypatch.setattr(context, "broadcast", recording)
+    before = set(context._jsc.getPersistentRDDs())
+    return lambda: [
+        *(set(context._jsc.getPersistentRDDs()) - before),
+        *(shared for shared in made if shared._jbroadcast.isValid()),
+    ]
+
+
+@pytest.fixture
+def kill_an_executor(spark):
+    """A function that does so. The test fails unless Spark has lost just one by its end."""
+
+    def executors():
+        return set(spark._jsc.sc().getExecutorIds().mkString(",").split(","))
+
+    def kill():
+        daemons = spark.sparkContext.parallelize(range(2), 2).map(lambda _: os.getppid()).collect()
+        before.update(executors())
+        parent = ["ps", "-o", "ppid=", "-p", str(daemons[0])]
+        os.kill(int(subprocess.check_output(parent)), signal.SIGKILL)
+
+    before = set()
+    yield kill
+    assert len(before - executors()) == 1

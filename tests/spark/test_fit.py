@@ -1,20 +1,21 @@
-import os
 import pickle
-import signal
-import subprocess
+from datetime import timedelta
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import pytest
+import timed
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 pytest.importorskip("pyspark")
 
 from pyspark import SparkContext
+from pyspark.ml.recommendation import ALS
 
 from alsrec import ExplicitALS, ImplicitALS, Recommender
-from alsrec.spark import fit
+from alsrec.spark import fit, predict, recommend, user_vectors
 from alsrec.spark._distributed import SparkRowSet
 
 SHORT = {"max_iter": 2, "tol": 0}
@@ -39,24 +40,6 @@ def assert_same_model(found, expected, tolerance=1e-7):
         assert getattr(found.estimator_, name) == close, name
 
 
-@pytest.fixture
-def held(spark, monkeypatch):
-    """A function that lists the caches and broadcasts of this test that are still alive."""
-    context, made = spark.sparkContext, []
-    broadcast = context.broadcast
-
-    def recording(value):
-        made.append(broadcast(value))
-        return made[-1]
-
-    monkeypatch.setattr(context, "broadcast", recording)
-    before = set(context._jsc.getPersistentRDDs())
-    return lambda: [
-        *(set(context._jsc.getPersistentRDDs()) - before),
-        *(shared for shared in made if shared._jbroadcast.isValid()),
-    ]
-
-
 def before_solve(monkeypatch, number, action):
     solve, calls = SparkRowSet.solve, []
 
@@ -75,7 +58,8 @@ def before_solve(monkeypatch, number, action):
     [
         (ExplicitALS(6, **SHORT), 1, "float64"),
         (ExplicitALS(6, reg=0.1, reg_scaling="weight", **SHORT), 3, "float32"),
-        (ImplicitALS(6, **SHORT), None, "float64"),
+        (ImplicitALS(**SHORT), None, "float64"),
+        (ImplicitALS(6, reg=0.1, damping=0.6, nonnegative=True, **SHORT), 2, "float64"),
         (ImplicitALS(6, popularity_exponent=0.5, solver="cholesky", max_iter=1), 5, "float32"),
     ],
 )
@@ -98,6 +82,69 @@ def test_side_features_warm_start_and_histories_are_as_on_one_machine(frame, eve
     assert (found.history_ != expected.history_).nnz == 0
     news = pd.DataFrame({"who": ["new", "a0"], "what": items[:2]})
     assert_same_model(found.partial_fit(news), expected.partial_fit(news))
+
+
+@pytest.mark.parametrize(
+    ("model", "half_life"),
+    [
+        (ImplicitALS(6, reg=0.02, reg_scaling="weight", **SHORT), "auto"),
+        (ImplicitALS(6, reg=1, alpha=4, confidence="linear", max_iter=1), timedelta(days=9)),
+        (ExplicitALS(3, reg=1, max_iter=1), timedelta(days=20)),
+    ],
+)
+def test_time_is_as_on_one_machine(to_frame, held, model, half_life):
+    shop = timed.shop().rename(columns={"user": "who", "item": "what"})
+    shop["day"] = pd.Timestamp("2020", tz="UTC") + pd.to_timedelta(shop["day"], "D")
+    shop.loc[::17, "y"] = 0
+    expected = wrap(model, time="day", half_life=half_life).fit(shop, shop["y"])
+    found = fit(clone(expected), to_frame(shop), "y", keep_history=True, n_blocks=2)
+    assert held() == []
+    assert found.half_life_ == expected.half_life_
+    assert found.fitted_.n_fitted == expected.fitted_.n_fitted
+    news = shop[-5:].assign(who=999)
+    for twin in (found, expected):
+        twin.partial_fit(news, news["y"] + 1)
+    assert_allclose(found.predict(shop), expected.predict(shop), atol=1e-5)
+    assert_allclose(found.predict(news), expected.predict(news), atol=1e-5)
+
+
+@pytest.mark.parametrize("implicit", [False, True])
+def test_the_manuals_settings_give_mllibs_objective(to_frame, events, implicit):
+    """MLlib ends by solving its users exactly, so from its items we must find the same users."""
+    pairs = events.assign(who=events["who"].factorize()[0], what=events["what"].factorize()[0])
+    frame = to_frame(pairs.drop_duplicates(["who", "what"]))
+    als = ALS(rank=3, maxIter=1, regParam=0.1, alpha=2, implicitPrefs=implicit, seed=0)
+    theirs = als.setUserCol("who").setItemCol("what").setNumBlocks(1).fit(frame)
+    users, items = (
+        np.array([features for _, features in sorted(factors.collect())])
+        for factors in (theirs.userFactors, theirs.itemFactors)
+    )
+
+    same = {"reg": 0.1, "reg_scaling": "count", "max_iter": 1}
+    if implicit:
+        model = ImplicitALS(3, alpha=2, confidence="linear", allow_negative=True, **same)
+    else:
+        model = ExplicitALS(3, fit_bias=False, **same)
+    predictor = (ours := fit(wrap(model), frame)).estimator_.predictor_
+    predictor.rows[1].factors, predictor.grams = items, (users.T @ users, items.T @ items)
+    found = [vector[:3] for _, vector in sorted(user_vectors(ours, frame).collect())]
+    assert_allclose(found, users, atol=1e-4)
+
+
+def test_ids_are_told_apart_as_on_one_machine(spark):
+    """Whatever their collation, and in decimals too long for int64."""
+    rows = [("ann", 10**30), ("Ann", 10**30 + 1), ("bob", 10**30), ("bob", 7)]
+    rows = [(who, Decimal(what)) for who, what in rows]
+    frame = spark.createDataFrame(rows, "who string, what decimal(38, 2)")
+    frame = frame.selectExpr("who collate UTF8_LCASE as who", "what")
+    model = ImplicitALS(2, reg=0.1, alpha=1, confidence="linear", max_iter=1)
+    found, expected = fit(wrap(model), frame, None), wrap(model).fit(frame.toArrow())
+    assert_same_model(found, expected)
+    lists = recommend(found, frame, seen=frame).select("user", "item").collect()
+    everything = {(who, what) for who, _ in rows for _, what in rows}
+    assert sorted(map(tuple, lists)) == sorted(everything - set(rows))
+    scored = predict(found, frame).toArrow()
+    assert_allclose(scored["prediction"], expected.predict(scored), atol=1e-7)
 
 
 def test_a_failure_releases_everything_and_keeps_the_old_model(frame, events, held, monkeypatch):
@@ -147,6 +194,7 @@ def test_bad_arguments_are_refused(frame, events):
         ((clicks, frame.withColumn("what", frame.what > 0)), TypeError, "Cast it to string"),
         ((wrap(ExplicitALS()), frame, None), ValueError, "learns from ratings"),
         ((wrap(ExplicitALS(early_stopping=True)), frame), ValueError, "early_stopping"),
+        ((wrap(ImplicitALS(), time="trust"), frame), ValueError, "Pass keep_history=True"),
         ((wrap(ImplicitALS(), item_features=frame), frame), TypeError, "toPandas"),
     ]:
         with pytest.raises(error, match=message):
@@ -160,24 +208,9 @@ def test_factors_that_cannot_be_broadcast_are_refused(spark, held):
     assert held() == []
 
 
-def test_killing_an_executor_changes_nothing(spark, frame, events, monkeypatch):
-    def python_daemons():
-        return spark.sparkContext.parallelize(range(2), 2).map(lambda _: os.getppid()).collect()
-
-    def kill():
-        parent = ["ps", "-o", "ppid=", "-p", str(python_daemons()[0])]
-        os.kill(int(subprocess.check_output(parent)), signal.SIGKILL)
-
-    def executors():
-        return set(spark._jsc.sc().getExecutorIds().mkString(",").split(","))
-
-    recommender, before = (
-        wrap(ImplicitALS(6, reg=1, confidence="linear", user_shrinkage=1, **SHORT)),
-        executors(),
-    )
-    calls = before_solve(monkeypatch, 3, kill)
+def test_killing_an_executor_changes_nothing(frame, events, monkeypatch, kill_an_executor):
+    recommender = wrap(ImplicitALS(6, reg=1, confidence="linear", user_shrinkage=1, **SHORT))
+    calls = before_solve(monkeypatch, 3, kill_an_executor)
     fit(recommender, frame, n_blocks=2)
     assert len(calls) == 5
-    assert len(before) == 2
-    assert len(before - executors()) == 1
     assert_same_model(recommender, clone(recommender).fit(events, events["rating"]))

@@ -8,21 +8,19 @@ pytest.importorskip("pyspark")
 from alsrec import ExplicitALS, ImplicitALS
 from alsrec._kernels.rows import Terms
 from alsrec.datasets import make_interactions
-from alsrec.spark._distributed import _HalfStep
+from alsrec.spark._half_step import HalfStep
 from alsrec.spark._memory import Traffic, check_fits, half_step_traffic
 
 GB = 2**30
 ROOMY = {"spark.driver.memory": "9G", "spark.executor.memory": "4096", "spark.executor.cores": "4"}
 
 
-@pytest.mark.parametrize(
-    "model", [ExplicitALS(40, max_iter=2), ImplicitALS(40, reg=1, max_iter=2)]
-)
+@pytest.mark.parametrize("model", [ExplicitALS(40, max_iter=2), ImplicitALS(40, reg=1, max_iter=2)])
 def test_the_formulas_bound_the_bytes_closely(model, monkeypatch):
     solve, sizes, variational = Terms.solve, [], isinstance(model, ExplicitALS)
 
     def measuring(self, problem, solver, result, n_threads):
-        step = _HalfStep(problem, solver, *result[:2], result[2] is not None)
+        step = HalfStep(problem, solver, *result[:2], result[2] is not None)
         if (result[2] is not None) == variational:  # The steps of a pattern are smaller.
             sizes.append([len(pickle.dumps(sent)) for sent in (step, result)])
         return solve(self, problem, solver, result, n_threads)
@@ -30,7 +28,7 @@ def test_the_formulas_bound_the_bytes_closely(model, monkeypatch):
     monkeypatch.setattr(Terms, "solve", measuring)
     model.fit(make_interactions(3000, 1000, random_state=0).astype(np.float32))
     stated = half_step_traffic((3000, 1000), 40, np.dtype("float32"), variational, (False, False))
-    assert np.ravel(sizes[:2]) == pytest.approx(np.ravel(stated), rel=0.03)
+    assert np.ravel(sizes[:2]) == pytest.approx(np.array(stated)[:, :2].ravel(), rel=0.03)
 
 
 @pytest.mark.parametrize(
@@ -48,8 +46,17 @@ def test_the_error_names_the_setting_to_raise(settings, advice):
         check_fits(ROOMY | {"spark.master": "spark://head"} | settings, [Traffic(GB, GB)], "It")
 
 
-def test_fewer_tasks_at_once_need_less_python_memory():
-    settings = ROOMY | {"spark.master": "yarn", "spark.executor.pyspark.memory": "2g"}
+def test_fewer_tasks_at_once_need_less_overhead():
+    settings = ROOMY | {"spark.master": "yarn", "spark.executor.memoryOverhead": "2g"}
     check_fits(settings | {"spark.task.cpus": "4"}, [Traffic(GB, GB)], "It")
     with pytest.raises(MemoryError, match="at least 4096m"):
         check_fits(settings | {"spark.task.cpus": "2"}, [Traffic(GB, GB)], "It")
+    with pytest.raises(MemoryError, match="at least 8192m"):
+        check_fits(settings | {"spark.task.cpus": "4"}, [Traffic(GB, GB, 3 * GB)], "It")
+
+
+def test_a_task_with_all_cores_gets_only_one_cores_share_of_the_python_limit():
+    settings = ROOMY | {"spark.master": "yarn", "spark.task.cpus": "4"}
+    check_fits(settings | {"spark.executor.pyspark.memory": "8g"}, [Traffic(GB, GB)], "It")
+    with pytest.raises(MemoryError, match=r"pyspark.memory from 2g to at least 8192m"):
+        check_fits(settings | {"spark.executor.pyspark.memory": "2g"}, [Traffic(GB, GB)], "It")

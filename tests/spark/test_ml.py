@@ -1,5 +1,6 @@
 import gc
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
@@ -33,6 +34,17 @@ def test_a_pipeline_is_tuned_saved_and_loaded(frame, events, tmp_path):
     found = PipelineModel.load(str(tmp_path / "best")).transform(frame).toArrow()
     expected = Recommender(ExplicitALS(reg=10.0, **SMALL)).fit(events, events["rating"])
     assert_allclose(found["guess"], expected.predict(found), atol=1e-4)
+
+
+def test_a_grid_of_numpy_numbers_is_saved(spark, tmp_path):
+    als = ALS(implicitPrefs=np.True_, reg=np.float32(0.5))
+    grid = ParamGridBuilder().addGrid(als.n_components, 2 ** np.arange(2, 4)).build()
+    search = CrossValidator(estimator=als, estimatorParamMaps=grid, evaluator=RegressionEvaluator())
+    search.save(str(tmp_path / "search"))
+    loaded = CrossValidator.load(str(tmp_path / "search"))
+    als = loaded.getEstimator()
+    assert [params[als.n_components] for params in loaded.getEstimatorParamMaps()] == [4, 8]
+    assert (als.getOrDefault("implicitPrefs"), als.getOrDefault("reg")) == (True, 0.5)
 
 
 def test_a_parameter_of_mllib_is_refused_by_name():
