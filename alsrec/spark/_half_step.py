@@ -26,7 +26,8 @@ class HalfStep:
     @classmethod
     def of(cls, problem: RowProblem, solver: Solver, unknowns: Unknowns) -> Self:
         factors, bias, variances = unknowns
-        start = factors if solver.steps and factors.any() else None  # Only CG starts from them.
+        is_cg = solver.steps and not solver.projects  # Only CG starts from the present factors.
+        start = factors if is_cg and factors.any() else None
         return cls(problem, solver, start, bias, variances is not None)
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -21,7 +21,7 @@ from alsrec._data.entries import ITEMS, USERS, Entries
 from alsrec._kernels.rows import RowProblem, Solver, Unknowns
 from alsrec.spark._cluster import Resources, add_up, map_blocks, task_threads
 from alsrec.spark._half_step import HalfStep, put_together
-from alsrec.spark._resident_tasks import UserStep, Weighing, send_to_items, solve_items
+from alsrec.spark._resident_tasks import Users, UserStep, Weighing, send_to_items, solve_items
 
 if TYPE_CHECKING:
     from alsrec.spark._resident import ResidentDataset
@@ -114,8 +114,15 @@ class ResidentUsers(Side):
         vars(items).update(terms=None, ridge=None, rows=replace(fixed.rows, feature_means=None))
         step = UserStep(items, self._weighing, objective, solver, squares, turn, self._data.shown)
         sent = resources.broadcast(step)
+
+        def solve(number: int, block: Users | Entries) -> Users:
+            return sent.value.solve(number, block)
+
+        if solver.projects:  # That needs no start and gives no loss, so the items' job can do it.
+            self.state = _State(map_blocks(self._data.blocks, solve))
+            return np.zeros(2)
         source = _through_shuffle(before) if depth and not depth % _LONGEST_LINEAGE else before
-        after = resources.cache(map_blocks(source, lambda *block: sent.value.solve(*block)))
+        after = resources.cache(map_blocks(source, solve))
         losses, self._grams, shown = add_up(after.map(attrgetter("report")))
         self.state = _State(after, None, depth + 1)
         sent.unpersist()
@@ -134,6 +141,9 @@ class ResidentUsers(Side):
         super().rotate(matrix)
         turn, self._grams = self.state.turn, matrix.T @ self._grams @ matrix
         self.state = self.state._replace(turn=matrix if turn is None else turn @ matrix)
+
+    def clear(self) -> None:
+        self.state = _State(self._data.blocks)
 
     def start_at(self, start: Rows, with_bias: bool) -> None:
         assert isinstance(start, _RowsOfTrial)

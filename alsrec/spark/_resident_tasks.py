@@ -38,7 +38,7 @@ class Users(NamedTuple):
     factors: np.ndarray
     bias: np.ndarray
     #: This block's part in the (misfit, penalty), the two Gram matrices and the driver's rows.
-    report: tuple[np.ndarray, np.ndarray, np.ndarray] | ValueError
+    report: tuple[np.ndarray, np.ndarray, np.ndarray] | ValueError | None
 
     def turned(self, turn: np.ndarray | None) -> np.ndarray:
         """An aligned copy of the factors, after the changes of basis that the driver has made."""
@@ -71,6 +71,8 @@ class UserStep(NamedTuple):
         users.penalties = penalties.astype(items.dtype)
         try:
             losses = users.solve(items, objective, self.solver, self.squares)
+            if self.solver.projects:
+                return Users(entries, rows.factors, rows.bias, None)
             grams = np.array([users.gram(), users.gram(users.penalties)])
         except ValueError as error:
             return Users(entries, rows.factors, rows.bias, error)

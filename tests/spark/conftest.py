@@ -12,8 +12,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-HAS_JAVA = shutil.which("java") or "JAVA_HOME" in os.environ
-
 
 def pytest_collection_modifyitems(items):
     for item in items:
@@ -23,9 +21,13 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session")
-def spark(tmp_path_factory):
-    if not HAS_JAVA:
+def java():
+    if not (shutil.which("java") or "JAVA_HOME" in os.environ):
         pytest.skip("Spark needs Java")
+
+
+@pytest.fixture(scope="session")
+def spark(java, tmp_path_factory):
     from pyspark.sql import SparkSession
 
     # Workers write their logs under SPARK_HOME.
@@ -84,6 +86,12 @@ def to_frame(spark):
 @pytest.fixture(scope="session")
 def frame(to_frame, events):
     return to_frame(events)
+
+
+@pytest.fixture(autouse=True)
+def quick_start(monkeypatch):
+    """Each step is two jobs, and more of them would show nothing new."""
+    monkeypatch.setattr("alsrec._als.start._STEPS", 2)
 
 
 @pytest.fixture
