@@ -30,12 +30,19 @@ plays.show(3)
 
 # %%
 # The recommender is the one you would use without Spark. Only the call to ``fit`` differs.
-recommender = Recommender(ImplicitALS(16, max_iter=8), user="user", item="item", random_state=0)
+recommender = Recommender(ImplicitALS(16, reg=10, max_iter=8), user="user", item="item", random_state=0)
 alsrec.spark.fit(recommender, plays, value="count")
 
 # %%
 # The histories stayed on the cluster, so say which pairs have been seen.
 alsrec.spark.recommend(recommender, plays, n=3, seen=plays).orderBy("user", "rank").show(6)
+
+# %%
+# Where the users are too many for the driver, fit with ``keep_users=False`` and work from a table
+# of their vectors. Any fitted recommender can give one.
+vectors = alsrec.spark.user_vectors(recommender, plays, value="count")
+lists = alsrec.spark.recommend(recommender, vectors, n=3, seen=plays, vectors=vectors)
+lists.orderBy("user", "rank").show(6)
 spark.stop()
 
 # %%

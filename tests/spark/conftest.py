@@ -89,7 +89,7 @@ def frame(to_frame, events):
 
 
 @pytest.fixture(autouse=True)
-def quick_start(monkeypatch):
+def few_power_steps(monkeypatch):
     """Each step is two jobs, and more of them would show nothing new."""
     monkeypatch.setattr("alsrec._als.start._STEPS", 2)
 

@@ -131,6 +131,7 @@ def test_the_manuals_settings_give_mllibs_objective(to_frame, events, implicit):
     assert_allclose(found, users, atol=1e-4)
 
 
+@pytest.mark.oldest_spark
 def test_ids_are_told_apart_as_on_one_machine(spark):
     """Whatever their collation, and in decimals too long for int64."""
     rows = [("ann", 10**30), ("Ann", 10**30 + 1), ("bob", 10**30), ("bob", 7)]

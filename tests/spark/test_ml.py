@@ -36,6 +36,7 @@ def test_a_pipeline_is_tuned_saved_and_loaded(frame, events, tmp_path):
     assert_allclose(found["guess"], expected.predict(found), atol=1e-4)
 
 
+@pytest.mark.oldest_spark
 def test_a_grid_of_numpy_numbers_is_saved(spark, tmp_path):
     als = ALS(implicitPrefs=np.True_, reg=np.float32(0.5))
     grid = ParamGridBuilder().addGrid(als.n_components, 2 ** np.arange(2, 4)).build()

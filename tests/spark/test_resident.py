@@ -61,6 +61,7 @@ def test_items_may_have_features_and_no_users(frame, events):
     assert_same_scores(found, wrap(model, **options).fit(few, few["rating"]), few)
 
 
+@pytest.mark.oldest_spark
 def test_the_result_is_saved_and_serves_from_vectors(frame, events, monkeypatch, tmp_path):
     monkeypatch.setattr(_id_counts, "_SAMPLE", 10)
     model = ImplicitALS(3, **PLAIN, user_shrinkage=1, max_iter=1)
@@ -80,6 +81,7 @@ def test_the_result_is_saved_and_serves_from_vectors(frame, events, monkeypatch,
         found.recommend("a0", exclude_seen=False)
 
 
+@pytest.mark.oldest_spark
 def test_a_lost_executors_users_are_solved_again(frame, events, monkeypatch, kill_an_executor):
     solve, depths = _resident_sides.ResidentUsers.solve, []
 

@@ -60,6 +60,7 @@ def test_predictions_keep_the_columns_and_are_finite_for_unknown_ids(whole, to_f
     assert_allclose(found["prediction"], whole.predict(pairs), rtol=1e-6)
 
 
+@pytest.mark.oldest_spark
 def test_rows_that_a_join_drops_are_not_scored(whole, spark, to_frame, tmp_path):
     clicks = to_frame({"who": ["a0", "robot"], "what": [2**62, None]})
     clicks.write.parquet(path := str(tmp_path / "clicks"))
@@ -67,6 +68,7 @@ def test_rows_that_a_join_drops_are_not_scored(whole, spark, to_frame, tmp_path)
     assert [row.who for row in predict(whole, pairs).filter("prediction > -9").collect()] == ["a0"]
 
 
+@pytest.mark.oldest_spark
 def test_no_shuffle_depends_on_the_order_of_rows(bare, frame, capsys):
     vectors = user_vectors(bare, frame)
     recommend(bare, frame, seen=frame, vectors=vectors).explain()
@@ -75,6 +77,7 @@ def test_no_shuffle_depends_on_the_order_of_rows(bare, frame, capsys):
     assert "RoundRobin" not in plan
 
 
+@pytest.mark.oldest_spark
 def test_vectors_stand_in_for_the_users(whole, frame, events, spark, to_frame, tmp_path):
     user_vectors(whole, frame).write.parquet(path := str(tmp_path / "vectors"))
     vectors = spark.read.parquet(path)
@@ -97,6 +100,7 @@ def test_vectors_stand_in_for_the_users(whole, frame, events, spark, to_frame, t
         predict(whole, to_frame(pairs), vectors=short).collect()
 
 
+@pytest.mark.oldest_spark
 def test_a_recommender_with_time_is_served(to_frame):
     shop = timed.shop()
     fitted, frame = timed.fit(ImplicitALS, shop, half_life=30), to_frame(shop)
