@@ -70,7 +70,9 @@ def fit(frame: DataFrame, keep_users: bool) -> tuple[Recommender, int]:
         sizes.append(os.path.getsize(shared._path))
         destroy(shared)
 
-    model = ImplicitALS(K, alpha=10, reg=1, confidence="linear", max_iter=2, tol=0, random_state=0)
+    # A given start spares the four lighter sweeps, which move the same bytes as the others.
+    start = np.random.default_rng(0).normal(0, 0.03, (N_ITEMS, K))
+    model = ImplicitALS(K, alpha=10, reg=1, confidence="linear", max_iter=2, tol=0, init=start)
     with patch.object(Broadcast, "destroy", measuring):
         options = {"keep_users": keep_users, "n_blocks": BLOCKS}
         return alsrec.spark.fit(Recommender(model), frame, None, **options), max(sizes)
@@ -106,7 +108,7 @@ def largest_stages(home: Path) -> tuple[int, int, int]:
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--users", type=int, default=7_500_000)
+    arguments.add_argument("--users", type=int, default=7_000_000)
     arguments.add_argument("--keep-users", action="store_true", help="try it with 100,000 users")
     options = arguments.parse_args()
     n_users, f = options.users, row_bytes(K, FLOAT)

@@ -30,7 +30,8 @@ plays.show(3)
 
 # %%
 # The recommender is the one you would use without Spark. Only the call to ``fit`` differs.
-recommender = Recommender(ImplicitALS(16, reg=10, max_iter=8), user="user", item="item", random_state=0)
+model = ImplicitALS(16, reg=10, max_iter=8)
+recommender = Recommender(model, user="user", item="item", random_state=0)
 alsrec.spark.fit(recommender, plays, value="count")
 
 # %%

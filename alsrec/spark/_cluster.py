@@ -4,6 +4,7 @@ import gc
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import cache, partial
+from math import ceil, log
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from pyspark import RDD, Broadcast, SparkContext, StorageLevel, TaskContext
 from pyspark.sql import DataFrame
 
 from alsrec._kernels.threads import thread_count
+
+_BRANCHES = 16  # Of the tree in which sums are taken.
 
 
 class Resources(ExitStack):
@@ -43,7 +46,7 @@ def map_blocks(rdd: RDD, function: Callable[[int, Any], Any]) -> RDD:
 
 def add_up(rdd: RDD) -> tuple[np.ndarray, ...]:
     """The sums of tuples of arrays, taken in a tree so that few of them reach the driver."""
-    total = rdd.treeReduce(_add)
+    total = rdd.treeReduce(_add, depth=max(ceil(log(rdd.getNumPartitions(), _BRANCHES)), 1))
     raise_errors([total])
     return total
 

@@ -3,12 +3,24 @@
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 from pyspark.sql import Column, DataFrame, functions, types
 
 from alsrec._data.tables import Table
 
 _TIME_TYPES = types.NumericType, types.DateType, types.TimestampType, types.TimestampNTZType
 _DIGITS_OF_A_LONG = 18
+#: Spark's types for those that answers have.
+SPARK_TYPES = {
+    pa.int8(): types.ByteType(),
+    pa.int16(): types.ShortType(),
+    pa.int32(): types.IntegerType(),
+    pa.int64(): types.LongType(),
+    pa.float32(): types.FloatType(),
+    pa.float64(): types.DoubleType(),
+    pa.decimal128(38): types.DecimalType(38),
+    pa.string(): types.StringType(),
+}
 
 
 class Columns:

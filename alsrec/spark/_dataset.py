@@ -29,6 +29,10 @@ class SparkDataset(Dataset):
         """`function` of each cached block of users, in one job."""
         raise NotImplementedError
 
+    def total(self, function: Callable[[Entries], np.ndarray]) -> np.ndarray:
+        """The sum of the same, for results that are too large to gather from thousands."""
+        return np.sum(self.by_user(function), axis=0)
+
     def summarize(self, function: Callable[[Entries], T]) -> list[T]:
         found = self.by_user(lambda entries: [*map(function, blocks(entries))])
         return [part for parts in found for part in parts]
@@ -38,10 +42,9 @@ class SparkDataset(Dataset):
         n_entries = int(self.counts(ITEMS).sum())
         ranks, found = [(n_entries - 1) // 2, n_entries // 2], [0, 0]
         for shift in range(8 * self.dtype.itemsize - _DIGIT, -1, -_DIGIT):
-            tallies = self.by_user(partial(_next_digits, prefixes=set(found), shift=shift))
+            tallies = self.total(partial(_next_digits, prefixes=found, shift=shift))
             for middle, prefix in enumerate(found):
-                digits, counts = np.hstack([tally[prefix] for tally in tallies])
-                below = np.append(0, np.bincount(digits, counts).cumsum())
+                below = np.append(0, tallies[middle].cumsum())
                 digit = int(np.searchsorted(below, ranks[middle], "right")) - 1
                 ranks[middle] -= int(below[digit])
                 found[middle] = prefix << _DIGIT | digit
@@ -52,10 +55,8 @@ class SparkDataset(Dataset):
             raise ValueError("There is nothing to learn from: every count is zero.")
 
 
-def _next_digits(entries: Entries, prefixes: set[int], shift: int) -> dict[int, np.ndarray]:
-    """For each prefix, the digits that follow it in the absolute values, above their counts."""
+def _next_digits(entries: Entries, prefixes: list[int], shift: int) -> np.ndarray:
+    """For each prefix, how often each digit follows it in the absolute values."""
     bits = np.abs(entries.values).view(f"u{entries.values.itemsize}") >> shift
-    return {
-        prefix: np.array(np.unique_counts(bits[bits >> _DIGIT == prefix] % 2**_DIGIT), np.int64)
-        for prefix in prefixes
-    }
+    digits = ((bits[bits >> _DIGIT == prefix] % 2**_DIGIT).astype(int) for prefix in prefixes)
+    return np.array([np.bincount(part, minlength=2**_DIGIT) for part in digits])

@@ -60,6 +60,9 @@ class ResidentDataset(SparkDataset):
     def by_user(self, function: Callable[[Entries], T]) -> list[T]:
         return gather(self.blocks, function, range(len(self.shown)))
 
+    def total(self, function: Callable[[Entries], np.ndarray]) -> np.ndarray:
+        return add_up(self.blocks.map(lambda entries: (function(entries),)))[0]
+
     def counts(self, side: int) -> np.ndarray:
         of_items, of_shown = np.asarray(self._item_counts), self._shown_entries.counts
         return of_items if side == ITEMS else np.append(of_shown, of_items.sum() - of_shown.sum())

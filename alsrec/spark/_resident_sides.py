@@ -172,13 +172,13 @@ class _ItemTerms:
     def totals(self, n_threads: int) -> np.ndarray:
         weighing, objective, counts = self.weighing, self.objective, self.counts
 
-        def of_block(entries: Entries) -> tuple[np.ndarray]:
+        def of_block(entries: Entries) -> np.ndarray:
             users = objective.blank_rows(USERS, entries.counts, 1, entries.values.dtype)
             items = objective.blank_rows(ITEMS, counts, 1, entries.values.dtype)
             terms = damped(weighing(entries), users, items).transpose(task_threads())
-            return (terms.totals(task_threads()),)
+            return terms.totals(task_threads())
 
-        return add_up(self.data.blocks.map(of_block))[0]
+        return self.data.total(of_block)
 
     def cover(self, column_weight: np.ndarray, n_threads: int) -> np.ndarray:
         """Only ever asked for the users' `gram_weight`, which is 1 for each who has an entry."""

@@ -10,7 +10,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame, functions, types
-from pyspark.sql.pandas.types import from_arrow_type
 
 from alsrec._core import Query
 from alsrec._core.options import ListOptions
@@ -21,7 +20,7 @@ from alsrec._data.parameters import check_option
 from alsrec._recommender.fitted import Fitted
 from alsrec._recommender.recommender import Recommender
 from alsrec._recommender.serving import Request
-from alsrec.spark._columns import quoted
+from alsrec.spark._columns import SPARK_TYPES, quoted
 from alsrec.spark._shipping import Shipped, fitted_of, for_vectors, with_users
 from alsrec.spark._users import by_user, id_column
 from alsrec.spark._vectors import GivenVectors
@@ -114,9 +113,9 @@ def recommend(
         shipped, item_type = Shipped(light, users), _arrow_type(fitted.ids[ITEMS])
     schema = (
         types.StructType([asked.schema["user"]])
-        .add("item", from_arrow_type(item_type))
+        .add("item", SPARK_TYPES[item_type])
         .add("rank", types.IntegerType())
-        .add("score", from_arrow_type(pa.from_numpy_dtype(fitted.dtype)))
+        .add("score", SPARK_TYPES[pa.from_numpy_dtype(fitted.dtype)])
     )
     request, step = Request(n, has_history, filters), max(_ROWS_AT_ONCE // n, 1)
 
@@ -222,7 +221,9 @@ def _query(fitted: Fitted, users: pa.Array, name: str) -> tuple[Query, np.ndarra
 def _arrow_type(index: IdIndex) -> pa.DataType:
     """A type that Spark has, for these ids."""
     ids = index.ids
-    if ids.dtype == object and not holds_text(ids):  # Numbers that int64 cannot hold.
+    if holds_text(ids):
+        return pa.string()
+    if ids.dtype == object:  # Numbers that int64 cannot hold.
         return pa.float64() if float in map(type, ids) else pa.decimal128(38)
     own = pa.array(index.raw()).type
-    return pa.int64() if pa.types.is_unsigned_integer(own) else own
+    return own if own in SPARK_TYPES else pa.int64()

@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame, functions, types
-from pyspark.sql.pandas.types import from_arrow_type
 
 from alsrec._core import Query, vectors
 from alsrec._data.entries import ITEMS, SIDES, USERS, Entries
@@ -15,7 +14,7 @@ from alsrec._data.ids import read_ids
 from alsrec._recommender import serving
 from alsrec._recommender.fitted import Fitted
 from alsrec._recommender.recommender import Recommender
-from alsrec.spark._columns import Columns
+from alsrec.spark._columns import SPARK_TYPES, Columns
 from alsrec.spark._shipping import Shipped, fitted_of, for_fold_in
 from alsrec.spark._users import by_user, id_column
 
@@ -94,7 +93,7 @@ def _fold_in(fitted: Fitted, batch: pa.RecordBatch) -> pa.RecordBatch:
 
 
 def _vector_type(fitted: Fitted) -> types.ArrayType:
-    return types.ArrayType(from_arrow_type(pa.from_numpy_dtype(fitted.dtype)))
+    return types.ArrayType(SPARK_TYPES[pa.from_numpy_dtype(fitted.dtype)])
 
 
 class GivenVectors(NamedTuple):

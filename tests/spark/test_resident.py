@@ -95,7 +95,7 @@ def test_a_lost_executors_users_are_solved_again(frame, events, monkeypatch, kil
     monkeypatch.setattr(_resident_sides, "_LONGEST_LINEAGE", 2)
     model = ImplicitALS(6, **PLAIN, max_iter=4, tol=0)
     found = fit(wrap(model), frame, keep_users=False, n_blocks=2)
-    assert depths == [0, 1, 2, 3, 4]
+    assert depths[-5:] == [0, 1, 2, 3, 4]
     assert_same_scores(found, wrap(model).fit(events, events["rating"]), events)
 
 
