@@ -12,12 +12,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
+# PySpark 4.0 leaves the socket of each collect to the garbage collector.
+OF_PYSPARK = "ignore:PySpark does not yet:FutureWarning", "ignore:unclosed <socket:ResourceWarning"
+
 
 def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.is_relative_to(Path(__file__).parent):
             item.add_marker(pytest.mark.spark)
-            item.add_marker(pytest.mark.filterwarnings("ignore:PySpark does not yet:FutureWarning"))
+            item.add_marker(pytest.mark.filterwarnings(*OF_PYSPARK))
 
 
 @pytest.fixture(scope="session")
