@@ -85,5 +85,7 @@ def _factorize_arrow(column: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
         refuse_missing(column.is_null().to_numpy(), name, "ids")
     if not (pa.types.is_primitive(column.type) or pa.types.is_large_string(column.type)):
         return _factorize_objects(column.to_pylist())  # Such as UUIDs and decimals.
+    if pa.types.is_integer(column.type) and _are_dense(ids := column.to_numpy()):
+        return _factorize_dense(ids)
     encoded = column.dictionary_encode().combine_chunks()
     return encoded.indices.to_numpy(), encoded.dictionary.to_numpy(zero_copy_only=False)
