@@ -16,6 +16,7 @@ from alsrec._kernels.sparse import even_bounds
 from alsrec._recommender.events import Events
 from alsrec._recommender.timed_events import are_latest, log_of
 from alsrec._time.clock import Clock
+from alsrec.spark._cluster import task_threads
 from alsrec.spark._id_counts import IdCounts, groups
 
 BLOCK_ENTRIES = 2**23
@@ -85,12 +86,12 @@ class Merge(NamedTuple):
         pieces.clear()
         cells = Cells._make(arrays)
         if self.clock is None or times is None:
-            return Block(span, self.feedback.merge(cells, shape))
+            return Block(span, self.feedback.merge(cells, shape, task_threads()))
         if self.feedback.is_predicted:  # Only a pair's latest ratings stand.
             kept = are_latest(cells.rows, cells.columns, times)
             cells, times = cells.take(kept), times[kept]
         log = log_of(cells, self.clock.moments(times), shape, self.feedback)
-        return Block(span, self.feedback.merge(cells, shape), log)
+        return Block(span, self.feedback.merge(cells, shape, task_threads()), log)
 
 
 def _number_users(pieces: list[_Piece]) -> int:
