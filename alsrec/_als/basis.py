@@ -28,8 +28,8 @@ def balance(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarr
     A' first A comes out diagonal. Return that diagonal, A and B.
     """
     if not min(first.trace(), second.trace()) > _TINY:
-        squares, axes = principal_axes(first)
-        return squares, axes, axes
+        values, vectors = principal_axes(first)
+        return values, vectors, vectors
     lower = _root(second)
     values, vectors = principal_axes(lower.T @ first @ lower)
     forward = lower @ vectors
