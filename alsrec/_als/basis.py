@@ -33,7 +33,7 @@ def balance(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarr
     lower = _root(second)
     values, vectors = principal_axes(lower.T @ first @ lower)
     forward = lower @ vectors
-    stretch = (values + _RIDGE * first.trace() * np.vecdot(forward, forward, axis=0)) ** 0.25
+    stretch = (values + _RIDGE * first.trace() * (forward**2).sum(axis=0)) ** 0.25
     backward = solve_triangular(lower, vectors, trans="T", lower=True, check_finite=False)
     return values / stretch**2, forward / stretch, backward * stretch
 
