@@ -15,7 +15,7 @@ pytestmark = [
 ]
 
 
-@pytest.mark.parametrize(("name", "limit"), [("ml-latest-small", 0.83), ("filmtrust", 0.80)])
+@pytest.mark.parametrize(("name", "limit"), [("ml-latest-small", 0.805), ("filmtrust", 0.795)])
 def test_the_default_rating_error(name, limit):
     train, test = runpy.run_path(SPLITS)["explicit"](name)
     scores = ExplicitALS(random_state=0).fit(train).decision_function(train)
@@ -23,7 +23,7 @@ def test_the_default_rating_error(name, limit):
 
 
 @pytest.mark.parametrize(
-    ("name", "floor"), [("lastfm-2k", 0.280), ("citeulike-a", 0.219), ("online-retail", 0.245)]
+    ("name", "floor"), [("lastfm-2k", 0.285), ("citeulike-a", 0.26), ("online-retail", 0.272)]
 )
 def test_the_default_ranking_quality(name, floor):
     splits = runpy.run_path(SPLITS)
