@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import signal
+import subprocess
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,20 +12,25 @@ import numpy as np
 import pandas as pd
 import pytest
 
-HAS_JAVA = shutil.which("java") or "JAVA_HOME" in os.environ
+# PySpark 4.0 leaves the socket of each collect to the garbage collector.
+OF_PYSPARK = "ignore:PySpark does not yet:FutureWarning", "ignore:unclosed <socket:ResourceWarning"
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.is_relative_to(Path(__file__).parent):
             item.add_marker(pytest.mark.spark)
-            item.add_marker(pytest.mark.filterwarnings("ignore:PySpark does not yet:FutureWarning"))
+            item.add_marker(pytest.mark.filterwarnings(*OF_PYSPARK))
 
 
 @pytest.fixture(scope="session")
-def spark(tmp_path_factory):
-    if not HAS_JAVA:
+def java():
+    if not (shutil.which("java") or "JAVA_HOME" in os.environ):
         pytest.skip("Spark needs Java")
+
+
+@pytest.fixture(scope="session")
+def spark(java, tmp_path_factory):
     from pyspark.sql import SparkSession
 
     # Workers write their logs under SPARK_HOME.
@@ -82,3 +89,45 @@ def to_frame(spark):
 @pytest.fixture(scope="session")
 def frame(to_frame, events):
     return to_frame(events)
+
+
+@pytest.fixture(autouse=True)
+def few_power_steps(monkeypatch):
+    """Each step is two jobs, and more of them would show nothing new."""
+    monkeypatch.setattr("alsrec._als.start._STEPS", 2)
+
+
+@pytest.fixture
+def held(spark, monkeypatch):
+    """A function that lists the caches and broadcasts of this test that are still alive."""
+    context, made = spark.sparkContext, []
+    broadcast = context.broadcast
+
+    def recording(value):
+        made.append(broadcast(value))
+        return made[-1]
+
+    monkeypatch.setattr(context, "broadcast", recording)
+    before = set(context._jsc.getPersistentRDDs())
+    return lambda: [
+        *(set(context._jsc.getPersistentRDDs()) - before),
+        *(shared for shared in made if shared._jbroadcast.isValid()),
+    ]
+
+
+@pytest.fixture
+def kill_an_executor(spark):
+    """A function that does so. The test fails unless Spark has lost just one by its end."""
+
+    def executors():
+        return set(spark._jsc.sc().getExecutorIds().mkString(",").split(","))
+
+    def kill():
+        daemons = spark.sparkContext.parallelize(range(2), 2).map(lambda _: os.getppid()).collect()
+        before.update(executors())
+        parent = ["ps", "-o", "ppid=", "-p", str(daemons[0])]
+        os.kill(int(subprocess.check_output(parent)), signal.SIGKILL)
+
+    before = set()
+    yield kill
+    assert len(before - executors()) == 1
