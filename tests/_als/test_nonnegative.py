@@ -72,7 +72,9 @@ def test_fold_in_agrees_with_scipy(k, reg):
         design = np.vstack([model.item_factors_[rated], np.sqrt(reg) * np.eye(k)])
         targets = np.append(ratings[rated], [0] * k)
         expected = lsq_linear(design, targets, (0, np.inf), "bvls", tol=1e-14).x
-        assert_allclose(design @ found, design @ expected, atol=1e-5)  # SciPy stops at about that.
+        ours, theirs = (np.sum((design @ x - targets) ** 2) for x in (found, expected))
+        assert ours <= theirs + 1e-9
+        assert_allclose(design @ found, design @ expected, atol=1e-3)  # SciPy may stop early.
 
 
 @pytest.mark.parametrize("with_features", [False, True])
