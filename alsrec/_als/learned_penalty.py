@@ -72,7 +72,9 @@ class LearnedPenalty:
         """
         self._pattern, self._user_means = pattern, user_means
         for side, own in enumerate(self.sides):
-            own.pattern = PatternRidge(pattern.features(side, pattern.rows[side].factors))
+            features = pattern.features(side, pattern.rows[side].factors)
+            features[own.counts == 0] = 0  # A row that side features placed teaches nothing.
+            own.pattern = PatternRidge(features)
 
     def fitted_pattern(self) -> "Pattern":
         """The pattern that is followed, with the coefficients as they stand."""

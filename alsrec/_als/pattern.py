@@ -51,9 +51,12 @@ class Pattern(ALSPredictor):
 
     @classmethod
     def of(cls, data: Dataset, settings: Settings, start: Self | None) -> Self:
-        """Fit to the cells of `data`, given the settings of its rating model."""
+        """Fit to the cells of `data`, given the settings of its rating model.
+
+        Side features only place the items that nobody has rated, so that those too have appeal.
+        """
         data = copy.copy(data)
-        data.features = None, None
+        data.features = None, data.features[ITEMS]
         degrees = [counts[counts > 0].mean() for counts in map(data.counts, SIDES)]
         model = PatternALS(
             n_components=settings.n_components,
@@ -64,7 +67,7 @@ class Pattern(ALSPredictor):
             n_threads=settings.n_threads,
             random_state=settings.seed,
         )
-        settings = model.resolve(data).replace(unit=settings.weight_scale)
+        settings = model.resolve(data).replace(unit=settings.weight_scale, features_guide=False)
         self: Any = model.learn(data, settings, start)
         users, items = (
             float(_SOFTENING * gram.trace() / rows.have_entries().sum()) or 1.0
@@ -86,7 +89,8 @@ class Pattern(ALSPredictor):
 
     def without_users(self) -> Self:
         """A twin that is lighter to send to Spark's tasks, and can still fold in users."""
-        return replace(self, rows=(self.rows[USERS].take(slice(0)), self.rows[ITEMS]))
+        users, items = self.for_scoring().rows
+        return replace(self, rows=(users.take(slice(0)), items))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -11,7 +11,7 @@ from alsrec._als.pattern import Pattern
 from alsrec._als.side import summed_means
 from alsrec._als.weighing import RatingWeights
 from alsrec._core import Predictor, Profiles, Query, Update, require, saved
-from alsrec._data.entries import ITEMS, USERS, Entries
+from alsrec._data.entries import ITEMS, SIDES, USERS, Entries
 from alsrec._kernels.ranking import Catalogue, RankingIndex
 
 
@@ -89,6 +89,7 @@ class ExplicitPredictor(ALSPredictor):
         if (pattern := self.pattern) is not None:
             fits = (pattern.n_users, pattern.n_items) == (self.n_users, self.n_items)
             fits &= pattern.coefficients is not None and min(pattern.softening) > 0
+            fits &= all(pattern.n_features(side) in (0, self.n_features(side)) for side in SIDES)
             fits &= pattern.weighing.unit > 0 and pattern.weighing.alpha >= 0
             require(fits, "the pattern of ratings does not match the model")
             pattern.check()

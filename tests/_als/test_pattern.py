@@ -33,11 +33,15 @@ def viewers(n_per_user=14):
 TABLE = viewers()
 TRAIN, TEST = TABLE[600:], TABLE[:600]
 X = TABLE.pivot(index="user", columns="item", values="stars").to_numpy()
+NEW = 1000 + np.arange(N_GENRES)  # An item of each genre that nobody has rated.
+OLD_GENRES, NEW_GENRES = (np.arange(N_ITEMS), np.eye(N_GENRES)[GENRES]), (NEW, np.eye(N_GENRES))
+ALL_GENRES = tuple(map(np.concatenate, zip(OLD_GENRES, NEW_GENRES, strict=True)))
 
 
-def fit(table=TABLE, context=None, **parameters):
+def fit(table=TABLE, context=None, item_features=None, **parameters):
     model = ExplicitALS(8, random_state=0, **parameters)
-    options = {"context": context, "dtype": "float64", "refit_after": None}
+    options = {"context": context, "item_features": item_features}
+    options |= {"dtype": "float64", "refit_after": None}
     return Recommender(model, user="user", item="item", **options).fit(table, table.stars)
 
 
@@ -94,6 +98,29 @@ def test_liked_items_bring_up_their_genre_and_hated_ones_do_not():
     )
     assert liked >= 0.9
     assert hated <= 0.4
+
+
+@pytest.mark.parametrize("comes_later", [False, True])
+def test_a_new_item_appeals_to_those_who_choose_its_genre(comes_later, tmp_path):
+    # The stars say nothing of anyone's taste, and only that genre 0 is the best.
+    noise = np.random.default_rng(1).normal(0, 0.7, len(TABLE))
+    table = TABLE.assign(stars=3 + 0.3 * (GENRES[TABLE.item] == 0) + noise)
+    alsrec.save(fit(table, None, OLD_GENRES if comes_later else ALL_GENRES), tmp_path / "model")
+    rec = alsrec.load(tmp_path / "model", mmap=True)
+    if comes_later:
+        rec.add_items(NEW_GENRES)
+    for genre, new in enumerate(NEW):
+        five = np.flatnonzero(genre == GENRES)[:5]
+        assert rec.recommend_from_history(five, [4] * 5, n=1, allowed=NEW).item.item() == new
+    assert rec.recommend(np.arange(N_USERS), 5).item.isin(NEW).mean() < 0.02
+
+
+def test_the_appeal_of_new_items_changes_no_prediction(monkeypatch):
+    pairs, usual = pd.concat([TEST, TEST.assign(item=NEW[0])]), fit(TRAIN, None, ALL_GENRES)
+    monkeypatch.setattr("alsrec._als.side.LEAST_TRUST", np.inf)  # Ratings do not use it.
+    without = fit(TRAIN, None, ALL_GENRES)
+    assert not usual.recommend(0, allowed=NEW).equals(without.recommend(0, allowed=NEW))
+    assert_array_equal(usual.predict(pairs), without.predict(pairs))
 
 
 def test_lists_and_auc_find_more_liked_items_while_predictions_stay_the_same():
