@@ -30,7 +30,7 @@ def _columns(catalogue: Catalogue, items: np.ndarray | slice = slice(None)) -> n
 
 @dataclass(eq=False)
 class WeightedSum(Predictor):
-    """It only scores."""
+    """It scores, explains and finds neighbours, but follows no update."""
 
     weights: np.ndarray = saved("weights", "members", np.float64)
     #: Each member's `_columns` over its unit, which makes the longest row 1. Else the member with
@@ -111,6 +111,25 @@ class WeightedSum(Predictor):
         joined = sparse.hstack([part.to_csr() for part in amounts], format="csr")
         return Profiles(np.hstack(blocks), offsets, Entries.from_csr(joined), self._links)
 
+    def explain(
+        self, query: Query, item: int, n_threads: int
+    ) -> tuple[np.ndarray, dict[str, float]]:
+        scales = self.scales([part.profiles(query, 1) for part in self.parts], 1)[:, 0]
+        shares, named = np.zeros(len(query.history.values)), defaultdict[str, float](float)
+        for part, scale in zip(self.parts, scales.tolist(), strict=True):
+            own_shares, own_named = part.explain(query, item, n_threads)
+            shares += scale * own_shares
+            for name, value in own_named.items():
+                named[name] += scale * value
+        return shares, dict(named)
+
+    def neighbour_search(self, items: np.ndarray, n_threads: int) -> Search:
+        """The blend of the members' own searches. A mean rating goes with no item in particular."""
+        found = [part.neighbour_search(items, n_threads).profiles for part in self.parts]
+        found = [own._replace(offsets=np.zeros(len(items), self.dtype)) for own in found]
+        bias = self.covariance is not None
+        return Search(self.index(), self._summed(found, n_threads, bias), least=0)
+
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_links": None}
 
@@ -145,25 +164,6 @@ class BlendPredictor(WeightedSum):
             standardise = self.covariance is not None
             self._for_lists = WeightedSum.of([*self.parts, *parts], weights, standardise)
         return self._for_lists
-
-    def explain(
-        self, query: Query, item: int, n_threads: int
-    ) -> tuple[np.ndarray, dict[str, float]]:
-        scales = self.scales([part.profiles(query, 1) for part in self.parts], 1)[:, 0]
-        shares, named = np.zeros(len(query.history.values)), defaultdict[str, float](float)
-        for part, scale in zip(self.parts, scales.tolist(), strict=True):
-            own_shares, own_named = part.explain(query, item, n_threads)
-            shares += scale * own_shares
-            for name, value in own_named.items():
-                named[name] += scale * value
-        return shares, dict(named)
-
-    def neighbour_search(self, items: np.ndarray, n_threads: int) -> Search:
-        """The blend of the members' own searches. A mean rating goes with no item in particular."""
-        found = [part.neighbour_search(items, n_threads).profiles for part in self.parts]
-        found = [own._replace(offsets=np.zeros(len(items), self.dtype)) for own in found]
-        bias = self.covariance is not None
-        return Search(self.index(), self._summed(found, n_threads, bias), least=0)
 
     def cosine_search(self, side: int, rows: np.ndarray) -> Search:
         raise ValueError(
