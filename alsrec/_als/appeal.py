@@ -65,15 +65,16 @@ class Appeal:
         """The tastes of users with these ratings."""
         of_likes = replace(pattern, weighing=self.likes)
         rows = of_likes.fold_in(USERS, Query(history), thread_count(n_threads))
-        return self._scaled(rows.factors + self.usual)
+        return self.scaled(rows.factors + self.usual)
 
     def stored(self, users: np.ndarray) -> np.ndarray:
         """The tastes of users in the training data, with -1 for an unknown one."""
         tastes = self.tastes[users]
         if (unknown := users < 0).any():
-            tastes[unknown] = self._scaled(self.usual[None])
+            tastes[unknown] = self.scaled(self.usual[None])
         return tastes
 
-    def _scaled(self, tastes: np.ndarray) -> np.ndarray:
+    def scaled(self, tastes: np.ndarray) -> np.ndarray:
+        """These tastes at the one strength that all have. Zeros stay zeros."""
         squares = np.vecdot(tastes @ self.moments, tastes)
         return tastes * (_WEIGHT * self.likes.deviation / np.sqrt(squares + 1e-30))[:, None]

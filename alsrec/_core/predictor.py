@@ -138,9 +138,11 @@ class Predictor:
 
     def neighbour_search(self, items: np.ndarray, n_threads: int) -> Search:
         """The search for what goes with `items`: by default, the list of a one-item history."""
+        return Search(self.index(), self.profiles(Query(self.one_item_histories(items)), n_threads))
+
+    def one_item_histories(self, items: np.ndarray) -> Entries:
         ones = np.ones(len(items), self.dtype)
-        history = Entries(np.arange(len(items) + 1), items.astype(np.int32), ones, self.n_items)
-        return Search(self.index(), self.profiles(Query(history), n_threads))
+        return Entries(np.arange(len(items) + 1), items.astype(np.int32), ones, self.n_items)
 
     def cosine_search(self, side: int, rows: np.ndarray) -> Search:
         raise ValueError("This model has no factors, so it has no similar users and no cosines.")

@@ -62,7 +62,9 @@ class Ranker(NamedTuple):
         if metric == "cosine":
             index, profiles, least = self.predictor.cosine_search(side, rows)
         else:
-            index, profiles, least = self.predictor.neighbour_search(rows, self.n_threads)
+            index, profiles, least = self.predictor.for_lists().neighbour_search(
+                rows, self.n_threads
+            )
         itself = Lists(np.arange(len(rows) + 1), rows)
         found = self._search(index, profiles, n, filters._replace(excluded=itself))
         found.items[found.scores <= least] = -1

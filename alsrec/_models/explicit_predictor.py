@@ -10,7 +10,7 @@ from alsrec._als.appeal import Appeal
 from alsrec._als.pattern import Pattern
 from alsrec._als.side import summed_means
 from alsrec._als.weighing import RatingWeights
-from alsrec._core import Predictor, Profiles, Query, Update, require, saved
+from alsrec._core import Predictor, Profiles, Query, Search, Update, require, saved
 from alsrec._data.entries import ITEMS, SIDES, USERS, Entries
 from alsrec._kernels.ranking import Catalogue, RankingIndex
 
@@ -120,6 +120,13 @@ class RatingAndAppeal(Predictor):
     def unknown_item(self) -> Catalogue:
         factors, bias, _ = self.ratings.unknown_item()
         return Catalogue(np.hstack([factors, np.zeros_like(factors)]), bias)
+
+    def neighbour_search(self, items: np.ndarray, n_threads: int) -> Search:
+        """The list of a user who has the item's rating factors, and has chosen nothing else."""
+        chosen = Query(self.one_item_histories(items))
+        tastes = self.appeal.scaled(self.pattern.fold_in(USERS, chosen, n_threads).factors)
+        vectors = np.hstack([self.ratings.rows[ITEMS].factors[items], tastes])
+        return Search(self.index(), Profiles.of_directions(vectors))
 
     def profiles(self, query: Query, n_threads: int) -> Profiles:
         profiles = self.ratings.profiles(query, n_threads)

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
 import alsrec
-from alsrec import ExplicitALS, Recommender
+from alsrec import Blend, ExplicitALS, Recommender
 from alsrec.model_selection import evaluate
 
 N_USERS, N_ITEMS, N_GENRES = 300, 200, 4
@@ -121,6 +121,36 @@ def test_the_appeal_of_new_items_changes_no_prediction(monkeypatch):
     without = fit(TRAIN, None, ALL_GENRES)
     assert not usual.recommend(0, allowed=NEW).equals(without.recommend(0, allowed=NEW))
     assert_array_equal(usual.predict(pairs), without.predict(pairs))
+
+
+def test_neighbours_are_the_list_of_a_user_who_has_chosen_just_that_item(model):
+    pattern, factors = model.predictor_.pattern, model.item_factors_
+    only = np.arange(X.shape[1]) == 5
+    appeal = pattern.rows[1].factors @ choice_factors(pattern, only, only)
+    appeal *= 1.5 * np.nanstd(X) / np.sqrt(np.average(appeal**2, weights=(~np.isnan(X)).sum(0)))
+    expected = np.where(only, -np.inf, factors @ factors[5] + model.item_bias_ + appeal)
+    items, scores = model.similar_items(5, 20)
+    assert_array_equal(items[0], np.argsort(-expected)[:20])
+    assert_allclose(scores[0], expected[items[0]], atol=1e-7)
+
+
+@pytest.mark.parametrize("in_blend", [False, True])
+def test_neighbours_are_chosen_by_the_same_people_even_if_the_stars_are_noise(in_blend):
+    noise = np.where(np.isnan(X), np.nan, np.random.default_rng(1).normal(3, 1, X.shape))
+    model = ExplicitALS(8, random_state=0)
+    if in_blend:
+        model = Blend([("usual", model), ("textbook", ExplicitALS(4, reg=30))], weights=[2, 1])
+    neighbours, _ = model.fit(noise).similar_items(np.arange(20), 3)
+    assert np.mean(GENRES[neighbours] == GENRES[:20, None]) > 0.8
+
+
+def test_a_new_items_neighbours_are_rated_items_of_its_genre():
+    rec = fit(item_features=OLD_GENRES)
+    rec.similar_items(0)  # The search index now exists, and must be kept current.
+    rec.add_items((1000 + np.arange(40), np.eye(N_GENRES)[GENRES[:40]]))
+    found = rec.similar_items(NEW, 5)
+    assert (found.similar_item < N_ITEMS).all()
+    assert (found.similar_item % N_GENRES == found.item % N_GENRES).all()
 
 
 def test_lists_and_auc_find_more_liked_items_while_predictions_stay_the_same():
