@@ -67,6 +67,12 @@ class Appeal:
         rows = of_likes.fold_in(USERS, Query(history), thread_count(n_threads))
         return self.scaled(rows.factors + self.usual)
 
+    def split(self, pattern: Pattern, history: Entries, item: int, n_threads: int) -> np.ndarray:
+        """What each of one user's ratings adds to an item's appeal. The rest comes from `usual`."""
+        of_likes = replace(pattern, weighing=self.likes)
+        taste = of_likes.fold_in(USERS, Query(history), n_threads).factors + self.usual
+        return self._scales(taste) * of_likes.split_score(history, item, n_threads)
+
     def stored(self, users: np.ndarray) -> np.ndarray:
         """The tastes of users in the training data, with -1 for an unknown one."""
         tastes = self.tastes[users]
@@ -76,5 +82,8 @@ class Appeal:
 
     def scaled(self, tastes: np.ndarray) -> np.ndarray:
         """These tastes at the one strength that all have. Zeros stay zeros."""
+        return tastes * self._scales(tastes)[:, None]
+
+    def _scales(self, tastes: np.ndarray) -> np.ndarray:
         squares = np.vecdot(tastes @ self.moments, tastes)
-        return tastes * (_WEIGHT * self.likes.deviation / np.sqrt(squares + 1e-30))[:, None]
+        return _WEIGHT * self.likes.deviation / np.sqrt(squares + 1e-30)

@@ -130,8 +130,22 @@ class RatingAndAppeal(Predictor):
 
     def profiles(self, query: Query, n_threads: int) -> Profiles:
         profiles = self.ratings.profiles(query, n_threads)
-        if query.rows is None:
-            tastes = self.appeal.fold_in(self.pattern, query.history, n_threads)
-        else:
-            tastes = self.appeal.stored(query.rows)
+        tastes = self._tastes(query, n_threads)
         return profiles._replace(vectors=np.hstack([profiles.vectors, tastes]))
+
+    def _tastes(self, query: Query, n_threads: int) -> np.ndarray:
+        if query.rows is None:
+            return self.appeal.fold_in(self.pattern, query.history, n_threads)
+        return self.appeal.stored(query.rows)
+
+    def contributions(self, history: Entries, item: int, n_threads: int) -> np.ndarray:
+        of_appeal = self.appeal.split(self.pattern, history, item, n_threads)
+        return self.ratings.contributions(history, item, n_threads) + of_appeal
+
+    def named_parts(self, query: Query, item: int, n_threads: int) -> dict[str, float]:
+        """A stored taste drifts from a fresh one, just as the rating factors do."""
+        parts = self.ratings.named_parts(query, item, n_threads)
+        if "drift" in parts:
+            gap = self._tastes(query, n_threads) - self._tastes(Query(query.history), n_threads)
+            parts["drift"] += (gap @ self.pattern.rows[ITEMS].factors[item]).item()
+        return parts

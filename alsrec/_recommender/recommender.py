@@ -443,8 +443,8 @@ class Recommender(MetaEstimatorMixin, BaseEstimator):
             stored factors and a fresh solve, which opens as other users' events move the items.
             With `time` there are also ``"order"``, from the user's latest items, ``"trend"``, from
             the item's rise or fall, and ``"repeat"``, for an item that the user has had.
-            ``ExplicitALS()`` explains its predicted rating, in which ``"pattern"`` comes from which
-            items the user chose to rate.
+            ``ExplicitALS()`` explains the score in its lists, the predicted rating plus the appeal.
+            ``"pattern"`` is the part of that rating that comes from which items the user rated.
         """
         with (fitted := self._state()).lock.reading():
             return serving.explain(fitted, user, item, context)

@@ -121,13 +121,15 @@ def explain(fitted: Fitted, user: Any, item: Any, context: Any) -> Any:
         raise ValueError("explain takes one user and one item. Call it for each pair.")
     query = fitted.query(fitted.ids[USERS].locate(users), "explain")
     column = index.require(items, "Only known items have an explanation.")
-    predictor, n_threads = ranker = fitted.ranker()
-    history, score = query.history, ranker.pair_scores(query, np.array([0]), column).item()
-    shares, named = predictor.explain(query, column.item(), n_threads)
-    if context is not None:
-        query, plain = _in_context(fitted, query, users, context)[0], score
-        score = fitted.ranker_for(query).pair_scores(query, np.array([0]), column).item()
-        named = named | {"context": score - plain}
+    ranker, pair = fitted.ranker(), (np.array([0]), column)
+    lists = ranker._replace(predictor=ranker.predictor.for_lists())
+    history, score = query.history, lists.pair_scores(query, *pair).item()
+    shares, named = lists.predictor.explain(query, column.item(), lists.n_threads)
+    if context is not None:  # It adds the same to a list's score as to a prediction.
+        plain = ranker.pair_scores(query, *pair).item()
+        query = _in_context(fitted, query, users, context)[0]
+        added = fitted.ranker_for(query).pair_scores(query, *pair).item() - plain
+        score, named = score + added, named | {"context": added}
 
     rounding = np.sqrt(np.finfo(fitted.dtype).eps) * (np.abs(shares).sum() + abs(score))
     named = {source: part for source, part in named.items() if abs(part) > rounding}

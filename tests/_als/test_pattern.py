@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from events import shares_of
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
@@ -227,16 +228,48 @@ def test_a_context_adds_to_a_list_what_it_adds_to_a_prediction():
     added -= rec.predict(pairs.assign(stars=0, late=None))
     assert_allclose(pairs.score_y - pairs.score_x, added, atol=1e-7)
     assert_allclose(plain.score, rec.recommend(5, N_ITEMS).score)
+    parts = rec.explain(5, late.item[0], context={"late": 1})
+    assert parts.contribution.sum() == pytest.approx(late.score[0])
 
 
 def test_an_explanation_credits_the_pattern_with_what_the_ratings_cannot_give():
-    rec = fit()
+    rec = fit(rank_by="rating")
     parts = rec.explain(0, 4).groupby("source").contribution.sum()
     assert parts.sum() == pytest.approx(rec.predict([(0, 4)])[0])
     assert parts["pattern"] > 0.1  # A fan of genre 0, and one of its items.
     assert parts["baseline"] == pytest.approx(
         rec.estimator_.global_bias_ + rec.estimator_.item_bias_[4]
     )
+
+
+def test_an_explanation_credits_each_rating_with_its_share_of_the_appeal():
+    rec, by_rating, rated = fit(), fit(rank_by="rating"), ~np.isnan(X)
+    pattern = rec.estimator_.predictor_.pattern
+    Y, usual = pattern.rows[1].factors, pattern.rows[0].factors.sum(axis=0) / rated.sum()
+    liking = np.nan_to_num(expit(1 + 2 * (X[0] - np.nanmean(X)) / np.nanstd(X)))
+    tastes = np.array([choice_factors(pattern, rated[0], one) for one in np.diag(liking)[rated[0]]])
+    appeal = Y @ (tastes.sum(axis=0) + usual)
+    scale = 1.5 * np.nanstd(X) / np.sqrt(np.average(appeal**2, weights=rated.sum(axis=0)))
+    added = shares_of(rec, 0, 4) - shares_of(by_rating, 0, 4)
+    assert_allclose(added, scale * tastes @ Y[4], atol=1e-7)
+
+
+@pytest.mark.parametrize("in_blend", [False, True])
+def test_an_explanation_adds_up_to_the_lists_score_and_updates_add_only_drift(in_blend):
+    model = ExplicitALS(8, random_state=0)
+    if in_blend:
+        model = Blend([("usual", model), ("textbook", ExplicitALS(4, reg=3))], weights=[2, 1])
+    rec = Recommender(model, user="user", item="item", dtype="float64", refit_after=None)
+    rec.fit(TRAIN, TRAIN.stars)
+    assert "drift" not in set(rec.explain(0, 4).source)
+    others = TEST[TEST.user != 0]
+    rec.partial_fit(others, others.stars)
+    for user, item, _, score in rec.recommend([0, -1], 2).itertuples(index=False):
+        assert rec.explain(user, item).contribution.sum() == pytest.approx(score)
+    stale = rec.explain(0, 4).groupby("source").contribution.sum()
+    history = TRAIN[TRAIN.user == 0]
+    fresh = rec.recommend_from_history(history.item, history.stars, allowed=[4], exclude_seen=False)
+    assert stale.drop("drift").sum() == pytest.approx(fresh.score.item())
 
 
 @pytest.mark.parametrize("part", ["pattern", "appeal"])

@@ -147,7 +147,8 @@ def test_an_explanation_adds_up_and_names_the_context(name):
     pair = pd.DataFrame({"user": 3, "item": 4, "meal": ["lunch", None], "noise": 0})
     score, plain = fitted.predict(pair)
     parts = fitted.explain(3, 4, context={"meal": "lunch"})
-    assert parts.contribution.sum() == pytest.approx(score, rel=1e-3, abs=1e-3)
+    listed = fitted.recommend(3, allowed=[4], exclude_seen=False, context={"meal": "lunch"})
+    assert parts.contribution.sum() == pytest.approx(listed.score[0], rel=1e-3, abs=1e-3)
     assert parts.query("source == 'context'").contribution.item() == pytest.approx(
         score - plain, abs=1e-3
     )

@@ -176,9 +176,8 @@ def test_a_mapped_file_serves_explains_and_is_updated_as_the_original(shop, tmp_
         twin.set_params(refit_after=None).partial_fit(news, STARS[-20:]).remove_events(news[:5])
         after = twin.recommend(user, context=context)
         assert not after["item"].isin(news["item"][5:]).any()
-        pair = news[:1].assign(item=after["item"][0], slot=1)
         reasons = twin.explain(user, after["item"][0], context=context)
-        assert reasons["contribution"].sum() == pytest.approx(twin.predict(pair)[0])
+        assert reasons["contribution"].sum() == pytest.approx(after["score"][0])
         answers.append(pd.concat([before, after]))
     pd.testing.assert_frame_equal(*answers)
 

@@ -86,7 +86,7 @@ def test_neighbours_are_the_highest_cosines(name):
     ("model", "others"),
     [
         (ImplicitALS, []),
-        (ExplicitALS, ["baseline", "pattern"]),
+        (listing_predictions(ExplicitALS), ["baseline", "pattern"]),
         (lambda k: ExplicitALS(k, reg=1, fit_bias=False), []),
     ],
 )
@@ -107,7 +107,8 @@ def test_explanations_still_add_up_when_others_have_moved_the_items(model):
     for user, last in (("u01", "drift"), ("stranger", "baseline")):
         parts = rec.explain(user, 120)
         assert parts.source.iloc[-1] == last
-        assert parts.contribution.sum() == pytest.approx(rec.predict([(user, 120)])[0], rel=1e-4)
+        listed = rec.recommend(user, allowed=[120], exclude_seen=False)
+        assert parts.contribution.sum() == pytest.approx(listed.score[0], rel=1e-4)
 
 
 def test_an_id_of_the_wrong_type_is_not_taken_for_a_new_one():
