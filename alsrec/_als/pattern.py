@@ -17,7 +17,7 @@ from alsrec._als.fixed_penalty import FixedPenalty
 from alsrec._als.objective import Objective
 from alsrec._als.side import Sides
 from alsrec._core import Dataset, Query, Settings, saved
-from alsrec._data.entries import ITEMS, SIDES, USERS, Entries
+from alsrec._data.entries import ITEMS, SIDES, Entries
 from alsrec._kernels.rows import Terms
 
 _ALPHA, _SWEEPS = 5.0, 1
