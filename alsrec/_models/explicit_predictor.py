@@ -10,8 +10,8 @@ from alsrec._als.appeal import Appeal
 from alsrec._als.pattern import Pattern
 from alsrec._als.side import summed_means
 from alsrec._als.weighing import RatingWeights
-from alsrec._core import Predictor, Profiles, Query, Update, require, saved
-from alsrec._data.entries import ITEMS, USERS, Entries
+from alsrec._core import Predictor, Profiles, Query, Search, Update, require, saved
+from alsrec._data.entries import ITEMS, SIDES, USERS, Entries
 from alsrec._kernels.ranking import Catalogue, RankingIndex
 
 
@@ -89,6 +89,7 @@ class ExplicitPredictor(ALSPredictor):
         if (pattern := self.pattern) is not None:
             fits = (pattern.n_users, pattern.n_items) == (self.n_users, self.n_items)
             fits &= pattern.coefficients is not None and min(pattern.softening) > 0
+            fits &= all(pattern.n_features(side) in (0, self.n_features(side)) for side in SIDES)
             fits &= pattern.weighing.unit > 0 and pattern.weighing.alpha >= 0
             require(fits, "the pattern of ratings does not match the model")
             pattern.check()
@@ -120,10 +121,31 @@ class RatingAndAppeal(Predictor):
         factors, bias, _ = self.ratings.unknown_item()
         return Catalogue(np.hstack([factors, np.zeros_like(factors)]), bias)
 
+    def neighbour_search(self, items: np.ndarray, n_threads: int) -> Search:
+        """The list of a user who has the item's rating factors, and has chosen nothing else."""
+        chosen = Query(self.one_item_histories(items))
+        tastes = self.appeal.scaled(self.pattern.fold_in(USERS, chosen, n_threads).factors)
+        vectors = np.hstack([self.ratings.rows[ITEMS].factors[items], tastes])
+        return Search(self.index(), Profiles.of_directions(vectors))
+
     def profiles(self, query: Query, n_threads: int) -> Profiles:
         profiles = self.ratings.profiles(query, n_threads)
-        if query.rows is None:
-            tastes = self.appeal.fold_in(self.pattern, query.history, n_threads)
-        else:
-            tastes = self.appeal.stored(query.rows)
+        tastes = self._tastes(query, n_threads)
         return profiles._replace(vectors=np.hstack([profiles.vectors, tastes]))
+
+    def _tastes(self, query: Query, n_threads: int) -> np.ndarray:
+        if query.rows is None:
+            return self.appeal.fold_in(self.pattern, query.history, n_threads)
+        return self.appeal.stored(query.rows)
+
+    def contributions(self, history: Entries, item: int, n_threads: int) -> np.ndarray:
+        of_appeal = self.appeal.split(self.pattern, history, item, n_threads)
+        return self.ratings.contributions(history, item, n_threads) + of_appeal
+
+    def named_parts(self, query: Query, item: int, n_threads: int) -> dict[str, float]:
+        """A stored taste drifts from a fresh one, just as the rating factors do."""
+        parts = self.ratings.named_parts(query, item, n_threads)
+        if "drift" in parts:
+            gap = self._tastes(query, n_threads) - self._tastes(Query(query.history), n_threads)
+            parts["drift"] += (gap @ self.pattern.rows[ITEMS].factors[item]).item()
+        return parts

@@ -6,11 +6,12 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from events import shares_of
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
 import alsrec
-from alsrec import ExplicitALS, Recommender
+from alsrec import Blend, ExplicitALS, Recommender
 from alsrec.model_selection import evaluate
 
 N_USERS, N_ITEMS, N_GENRES = 300, 200, 4
@@ -33,11 +34,15 @@ def viewers(n_per_user=14):
 TABLE = viewers()
 TRAIN, TEST = TABLE[600:], TABLE[:600]
 X = TABLE.pivot(index="user", columns="item", values="stars").to_numpy()
+NEW = 1000 + np.arange(N_GENRES)  # An item of each genre that nobody has rated.
+OLD_GENRES, NEW_GENRES = (np.arange(N_ITEMS), np.eye(N_GENRES)[GENRES]), (NEW, np.eye(N_GENRES))
+ALL_GENRES = tuple(map(np.concatenate, zip(OLD_GENRES, NEW_GENRES, strict=True)))
 
 
-def fit(table=TABLE, context=None, **parameters):
+def fit(table=TABLE, context=None, item_features=None, **parameters):
     model = ExplicitALS(8, random_state=0, **parameters)
-    options = {"context": context, "dtype": "float64", "refit_after": None}
+    options = {"context": context, "item_features": item_features}
+    options |= {"dtype": "float64", "refit_after": None}
     return Recommender(model, user="user", item="item", **options).fit(table, table.stars)
 
 
@@ -94,6 +99,59 @@ def test_liked_items_bring_up_their_genre_and_hated_ones_do_not():
     )
     assert liked >= 0.9
     assert hated <= 0.4
+
+
+@pytest.mark.parametrize("comes_later", [False, True])
+def test_a_new_item_appeals_to_those_who_choose_its_genre(comes_later, tmp_path):
+    # The stars say nothing of anyone's taste, and only that genre 0 is the best.
+    noise = np.random.default_rng(1).normal(0, 0.7, len(TABLE))
+    table = TABLE.assign(stars=3 + 0.3 * (GENRES[TABLE.item] == 0) + noise)
+    alsrec.save(fit(table, None, OLD_GENRES if comes_later else ALL_GENRES), tmp_path / "model")
+    rec = alsrec.load(tmp_path / "model", mmap=True)
+    if comes_later:
+        rec.add_items(NEW_GENRES)
+    for genre, new in enumerate(NEW):
+        five = np.flatnonzero(genre == GENRES)[:5]
+        assert rec.recommend_from_history(five, [4] * 5, n=1, allowed=NEW).item.item() == new
+    assert rec.recommend(np.arange(N_USERS), 5).item.isin(NEW).mean() < 0.02
+
+
+def test_the_appeal_of_new_items_changes_no_prediction(monkeypatch):
+    pairs, usual = pd.concat([TEST, TEST.assign(item=NEW[0])]), fit(TRAIN, None, ALL_GENRES)
+    monkeypatch.setattr("alsrec._als.side.LEAST_TRUST", np.inf)  # Ratings do not use it.
+    without = fit(TRAIN, None, ALL_GENRES)
+    assert not usual.recommend(0, allowed=NEW).equals(without.recommend(0, allowed=NEW))
+    assert_array_equal(usual.predict(pairs), without.predict(pairs))
+
+
+def test_neighbours_are_the_list_of_a_user_who_has_chosen_just_that_item(model):
+    pattern, factors = model.predictor_.pattern, model.item_factors_
+    only = np.arange(X.shape[1]) == 5
+    appeal = pattern.rows[1].factors @ choice_factors(pattern, only, only)
+    appeal *= 1.5 * np.nanstd(X) / np.sqrt(np.average(appeal**2, weights=(~np.isnan(X)).sum(0)))
+    expected = np.where(only, -np.inf, factors @ factors[5] + model.item_bias_ + appeal)
+    items, scores = model.similar_items(5, 20)
+    assert_array_equal(items[0], np.argsort(-expected)[:20])
+    assert_allclose(scores[0], expected[items[0]], atol=1e-7)
+
+
+@pytest.mark.parametrize("in_blend", [False, True])
+def test_neighbours_are_chosen_by_the_same_people_even_if_the_stars_are_noise(in_blend):
+    noise = np.where(np.isnan(X), np.nan, np.random.default_rng(1).normal(3, 1, X.shape))
+    model = ExplicitALS(8, random_state=0)
+    if in_blend:
+        model = Blend([("usual", model), ("textbook", ExplicitALS(4, reg=30))], weights=[2, 1])
+    neighbours, _ = model.fit(noise).similar_items(np.arange(20), 3)
+    assert np.mean(GENRES[neighbours] == GENRES[:20, None]) > 0.8
+
+
+def test_a_new_items_neighbours_are_rated_items_of_its_genre():
+    rec = fit(item_features=OLD_GENRES)
+    rec.similar_items(0)  # The search index now exists, and must be kept current.
+    rec.add_items((1000 + np.arange(40), np.eye(N_GENRES)[GENRES[:40]]))
+    found = rec.similar_items(NEW, 5)
+    assert (found.similar_item < N_ITEMS).all()
+    assert (found.similar_item % N_GENRES == found.item % N_GENRES).all()
 
 
 def test_lists_and_auc_find_more_liked_items_while_predictions_stay_the_same():
@@ -170,16 +228,48 @@ def test_a_context_adds_to_a_list_what_it_adds_to_a_prediction():
     added -= rec.predict(pairs.assign(stars=0, late=None))
     assert_allclose(pairs.score_y - pairs.score_x, added, atol=1e-7)
     assert_allclose(plain.score, rec.recommend(5, N_ITEMS).score)
+    parts = rec.explain(5, late.item[0], context={"late": 1})
+    assert parts.contribution.sum() == pytest.approx(late.score[0])
 
 
 def test_an_explanation_credits_the_pattern_with_what_the_ratings_cannot_give():
-    rec = fit()
+    rec = fit(rank_by="rating")
     parts = rec.explain(0, 4).groupby("source").contribution.sum()
     assert parts.sum() == pytest.approx(rec.predict([(0, 4)])[0])
     assert parts["pattern"] > 0.1  # A fan of genre 0, and one of its items.
     assert parts["baseline"] == pytest.approx(
         rec.estimator_.global_bias_ + rec.estimator_.item_bias_[4]
     )
+
+
+def test_an_explanation_credits_each_rating_with_its_share_of_the_appeal():
+    rec, by_rating, rated = fit(), fit(rank_by="rating"), ~np.isnan(X)
+    pattern = rec.estimator_.predictor_.pattern
+    Y, usual = pattern.rows[1].factors, pattern.rows[0].factors.sum(axis=0) / rated.sum()
+    liking = np.nan_to_num(expit(1 + 2 * (X[0] - np.nanmean(X)) / np.nanstd(X)))
+    tastes = np.array([choice_factors(pattern, rated[0], one) for one in np.diag(liking)[rated[0]]])
+    appeal = Y @ (tastes.sum(axis=0) + usual)
+    scale = 1.5 * np.nanstd(X) / np.sqrt(np.average(appeal**2, weights=rated.sum(axis=0)))
+    added = shares_of(rec, 0, 4) - shares_of(by_rating, 0, 4)
+    assert_allclose(added, scale * tastes @ Y[4], atol=1e-7)
+
+
+@pytest.mark.parametrize("in_blend", [False, True])
+def test_an_explanation_adds_up_to_the_lists_score_and_updates_add_only_drift(in_blend):
+    model = ExplicitALS(8, random_state=0)
+    if in_blend:
+        model = Blend([("usual", model), ("textbook", ExplicitALS(4, reg=3))], weights=[2, 1])
+    rec = Recommender(model, user="user", item="item", dtype="float64", refit_after=None)
+    rec.fit(TRAIN, TRAIN.stars)
+    assert "drift" not in set(rec.explain(0, 4).source)
+    others = TEST[TEST.user != 0]
+    rec.partial_fit(others, others.stars)
+    for user, item, _, score in rec.recommend([0, -1], 2).itertuples(index=False):
+        assert rec.explain(user, item).contribution.sum() == pytest.approx(score)
+    stale = rec.explain(0, 4).groupby("source").contribution.sum()
+    history = TRAIN[TRAIN.user == 0]
+    fresh = rec.recommend_from_history(history.item, history.stars, allowed=[4], exclude_seen=False)
+    assert stale.drop("drift").sum() == pytest.approx(fresh.score.item())
 
 
 @pytest.mark.parametrize("part", ["pattern", "appeal"])
