@@ -59,7 +59,7 @@ def test_ratings_with_a_fixed_penalty(fit_bias, reg_scaling):
 
 def test_ratings_with_a_learned_penalty():
     """The items' posterior variances add to the penalty of the user's prior."""
-    rec = fit(ExplicitALS(4), RATINGS, WEIGHTS)
+    rec = fit(ExplicitALS(4, rank_by="rating"), RATINGS, WEIGHTS)
     model, predictor = rec.estimator_, rec.estimator_.predictor_
     design = np.column_stack([np.ones(23), model.item_factors_])
 

@@ -143,7 +143,7 @@ def test_lists_hold_the_best_of_all_scores_before_and_after_updates(model, dtype
 @every_model
 @both_dtypes
 def test_an_explanation_adds_up_to_the_score(model, dtype):
-    rec = update(fitted(model, dtype), table([1, 2], [7, 9], DAYS + 1, 4))
+    rec = update(fitted(listing_predictions(model), dtype), table([1, 2], [7, 9], DAYS + 1, 4))
     for user, row in zip([-1, 1], scores(rec, [-1, 1]), strict=True):
         for item in (7, 9, 30):
             total = rec.explain(user, item).contribution.sum()
