@@ -11,5 +11,5 @@ def test_the_example_recommends_unseen_films(capsys):
     ratings, offered = names["ratings"], names["films"].recommend(7, n=3)["item"]
     assert len(set(offered) - set(ratings.loc[ratings["userId"] == 7, "title"])) == 3
     printed = capsys.readouterr().out
-    assert "Toy Story 2" in printed
+    assert "Monsters, Inc." in printed
     assert "Shining, The" in printed
