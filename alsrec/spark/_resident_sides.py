@@ -87,7 +87,8 @@ class ResidentUsers(Side):
     """Its `rows` are the users who were singled out, and then the mean user, who weighs as all do.
 
     If an executor is lost, Spark solves its blocks again from their entries and from the items of
-    each sweep. So those broadcasts last until the fit ends, and no other block is needed.
+    each sweep. So those broadcasts last until the fit ends, and no other block is needed. They are
+    not even unpersisted: a reused Python worker would look for the deleted file.
     """
 
     def __init__(
@@ -125,7 +126,6 @@ class ResidentUsers(Side):
         after = resources.cache(map_blocks(source, solve))
         losses, self._grams, shown = add_up(after.map(attrgetter("report")))
         self.state = _State(after, None, depth + 1)
-        sent.unpersist()
         if depth:
             before.unpersist()
         shown[-1] /= self.rows.gram_weight[-1]
