@@ -109,11 +109,11 @@ def default_reg(summary: MatrixSummary, objective: Objective, alpha: float) -> f
 def default_components(shape: tuple[int, int], n_entries: int) -> int:
     """The most factors that fit in time and memory which both grow only as the data does.
 
-    Entries cost k each, rows k^2, and the changes of basis k^3. Small data may take a little more.
+    Entries cost k each, rows k^2, and the changes of basis k^3. Nearly empty rows earn no time.
     """
     n_rows, k = sum(shape), np.arange(64, 513, 32)
     seconds = 1e-9 * (_PER_ENTRY * n_entries * k + _PER_ROW * n_rows * k**2 + _PER_BASIS * k**3)
-    is_quick = seconds <= 1e-6 * (2 * n_entries + 18 * n_rows)
+    is_quick = seconds <= 1e-6 * (2 * n_entries + 18 * min(n_rows, n_entries / 3))
     is_small = n_rows * k <= max(2**26, 4 * n_entries)
     return int(min(k[is_quick & is_small].max(initial=k[0]), *shape))
 
