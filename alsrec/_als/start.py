@@ -14,11 +14,11 @@ _STEPS = 4
 _PROJECTION = Solver(1, exact=False, projects=True)
 
 
-def iterate_powers(sides: Sides, objective: Objective, lengths: float | np.ndarray) -> None:
-    """Leave the items' factors as orthogonal columns of these lengths, and the users' at zero."""
+def iterate_powers(sides: Sides, objective: Objective, length: float) -> None:
+    """Leave the items' factors as orthogonal columns of this length, and the users' at zero."""
     users, items = sides
     for _ in range(_STEPS):
         for own, fixed in ((users, items), (items, users)):
             own.solve(fixed, objective, _PROJECTION, np.zeros(own.k))
-        items.rotate(whitening(items.gram()) * lengths)
+        items.rotate(whitening(items.gram()) * length)
     users.clear()

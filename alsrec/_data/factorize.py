@@ -18,13 +18,9 @@ def factorize(column: Column, name: str) -> tuple[np.ndarray, np.ndarray]:
             return _factorize_arrow(native, name)
         if hasattr(native.dtype, "pyarrow_dtype"):
             return _factorize_arrow(native.array.__arrow_array__(), name)
-        if (
-            kind == "pandas"
-            and isinstance(native.dtype, np.dtype)
-            and _are_dense(native.to_numpy())
-        ):
-            return _factorize_dense(native.to_numpy())
         if kind == "pandas":
+            if isinstance(native.dtype, np.dtype) and _are_dense(ids := native.to_numpy()):
+                return _factorize_dense(ids)
             codes, found = native.factorize(sort=column.dtype == nw.String and native.dtype != "O")
             refuse_missing(codes < 0, name, "ids")
             return codes, np.asarray(found)
@@ -39,8 +35,7 @@ def factorize(column: Column, name: str) -> tuple[np.ndarray, np.ndarray]:
         column = to_array(column, name)
     if column.dtype.kind in "OUT":
         return _factorize_objects(column.tolist())
-    n_rows = len(column)
-    if column.dtype.kind in "iu" and n_rows <= _FEW:
+    if column.dtype.kind in "iu" and len(column) <= _FEW:
         found = np.array(sorted(set(column.tolist())), column.dtype)
         return found.searchsorted(column), found
     if _are_dense(column):
